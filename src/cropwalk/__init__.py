@@ -1,0 +1,58 @@
+"""Drone, ground and thermal imagery plus a few labels in; a table, a map and a report out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.progress import Progress
+from cropwalk.core.version import __version__
+
+if TYPE_CHECKING:
+    from cropwalk.api.evaluate import Evaluation, evaluate
+    from cropwalk.api.fetch import fetch
+    from cropwalk.api.predict import Prediction, predict
+    from cropwalk.api.train import Training, train
+    from cropwalk.core.card import ModelCard, Scores
+    from cropwalk.core.types import Boxes
+    from cropwalk.jobs.demo import Demo, demo
+
+# Each name is imported on first use, so that `import cropwalk` and `--help` answer at once.
+_HOMES = {
+    "api.evaluate": ("Evaluation", "evaluate"),
+    "api.fetch": ("fetch",),
+    "api.predict": ("Prediction", "predict"),
+    "api.train": ("Training", "train"),
+    "core.card": ("ModelCard", "Scores"),
+    "core.types": ("Boxes",),
+    "jobs.demo": ("Demo", "demo"),
+}
+
+__all__ = [
+    "Boxes",
+    "CropwalkError",
+    "Demo",
+    "Evaluation",
+    "FileError",
+    "ModelCard",
+    "Prediction",
+    "Progress",
+    "Scores",
+    "Training",
+    "__version__",
+    "demo",
+    "evaluate",
+    "fetch",
+    "predict",
+    "train",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"cropwalk.{home}"), name)
+        raise AttributeError(f"module 'cropwalk' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

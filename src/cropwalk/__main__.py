@@ -1,0 +1,3 @@
+from cropwalk.cli.app import main
+
+main()

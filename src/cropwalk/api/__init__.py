@@ -1,0 +1,1 @@
+"""The verbs. Each wires the layers below it together."""

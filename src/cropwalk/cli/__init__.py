@@ -1,0 +1,1 @@
+"""The command: a thin shell over the Python API."""

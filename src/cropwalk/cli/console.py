@@ -1,0 +1,91 @@
+"""What the command prints. Users' text is always printed as text, never as markup."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from cropwalk.core.errors import CropwalkError
+from cropwalk.core.progress import Outcome, Progress
+
+if TYPE_CHECKING:
+    from cropwalk.core.card import ClassScores, Scores
+
+
+def say(text: object, error: bool = False) -> None:
+    shown = "".join(c if c >= " " or c == "\n" else repr(c)[1:-1] for c in str(text))
+    print(shown, file=sys.stderr if error else sys.stdout, flush=True)
+
+
+class Lines(Progress):
+    """For a log file: notes, and nothing that moves."""
+
+    def note(self, text: str) -> None:
+        say(text)
+
+
+class Bars(Lines):
+    """For a terminal: a bar for the current stage, with the time left."""
+
+    def __init__(self) -> None:
+        from rich import progress
+
+        self.display = progress.Progress(
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("left"),
+            transient=True,
+            refresh_per_second=3,
+        )
+        self._task = self.display.add_task("Starting", total=None)
+
+    def stage(self, name: str) -> None:
+        self.display.remove_task(self._task)
+        self._task = self.display.add_task(name, total=None)
+
+    def update(self, share: float) -> None:
+        self.display.update(self._task, total=1, completed=share)
+
+
+@contextmanager
+def running() -> Iterator[Progress]:
+    """Show a verb's progress, and end a user's mistake with one message and exit code 2."""
+    try:
+        if sys.stdout.isatty():
+            bars = Bars()
+            with bars.display:
+                yield bars
+        else:
+            yield Lines()
+    except CropwalkError as error:
+        say(f"Error: {error}", error=True)
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        say("Stopped. The same command carries a survey on from here.", error=True)
+        raise typer.Exit(130) from None
+
+
+def show_scores(scores: "Scores") -> None:
+    def line(name: str, row: "ClassScores") -> str:
+        values = row.precision, row.recall, row.f1, row.map50, row.map50_95
+        cells = "".join(f"{'n/a':>10}" if value is None else f"{value:10.3f}" for value in values)
+        return f"{row.boxes:8,}{cells}  {name}"
+
+    names = "precision", "recall", "F1", "mAP50", "mAP50-95"
+    say(f"{'boxes':>8}{''.join(f'{name:>10}' for name in names)}  class")
+    for name, row in scores.by_class.items():
+        say(line(name, row))
+    say(line(f"all, at a confidence of {scores.threshold}", scores))
+
+
+def finish(outcome: Outcome) -> None:
+    """List the skipped files, and exit with 1 if there are any."""
+    if outcome.skipped:
+        say(f"Skipped {len(outcome.skipped)} of the files:", error=True)
+        for error in outcome.skipped:
+            say(f"  {error}", error=True)
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Frozen types, errors and small utilities that every layer shares."""

@@ -1,0 +1,75 @@
+"""Replacing several files of a folder so that a kill or a full disk never leaves a mixture.
+
+New files are written to `.incoming`. One rename to `.complete` commits them; from then on, whoever
+next opens the folder finishes moving them into place.
+"""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cropwalk.core.errors import CropwalkError
+
+INCOMING = ".incoming"
+COMPLETE = ".complete"
+JOURNAL = "run.sqlite"
+"""The file that marks a results folder."""
+
+
+def refuse_occupied(folder: Path, ours: Collection[str] = ()) -> None:
+    """Raise if `folder` holds anything but hidden files and those named in `ours`."""
+    names = sorted(path.name for path in folder.iterdir()) if folder.exists() else []
+    if others := [name for name in names if name not in ours and not name.startswith(".")]:
+        raise CropwalkError(
+            f"{folder} already holds other work ({others[0]}). "
+            "Choose another folder, or add --overwrite."
+        )
+
+
+@contextmanager
+def os_errors(folder: Path) -> Iterator[None]:
+    """Turn the system's refusal to read or write into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise CropwalkError(
+            f"{error.filename or folder}: {error.strerror or error}. "
+            "Check the path, its permissions and the free space on the disk, then run again."
+        ) from error
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A folder to write into. If the block ends well, its files replace those of `folder`."""
+    finish_staged(folder)
+    incoming = folder / INCOMING
+    shutil.rmtree(incoming, ignore_errors=True)
+    incoming.mkdir(parents=True)
+    try:
+        yield incoming
+        for path in incoming.iterdir():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+        incoming.rename(folder / COMPLETE)
+    finally:
+        shutil.rmtree(incoming, ignore_errors=True)
+    finish_staged(folder)
+
+
+def finish_staged(folder: Path) -> None:
+    """Move committed files into place."""
+    complete = folder / COMPLETE
+    if not complete.is_dir():
+        return
+    # The table is the file most often held open, so it goes before anything else is touched.
+    for path in sorted(complete.iterdir(), key=lambda path: path.suffix != ".csv"):
+        try:
+            path.replace(folder / path.name)
+        except PermissionError as error:
+            raise CropwalkError(
+                f"{folder / path.name} can't be replaced. Close it in Excel, QGIS or whichever "
+                "program has it open, and run the same command again: the work is kept."
+            ) from error
+    complete.rmdir()

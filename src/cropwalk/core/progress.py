@@ -1,0 +1,61 @@
+"""How a verb tells its caller what it is doing, without printing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cropwalk.core.errors import FileError
+
+
+class Progress:
+    """Hears of a verb's progress and ignores it. Subclass it to show it."""
+
+    def stage(self, name: str) -> None:
+        """A new piece of work begins."""
+
+    def update(self, share: float) -> None:
+        """The current piece is `share` done, from 0 to 1."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know, such as an assumption that was made."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What every verb's result carries: its notes, and the files that it could not use."""
+
+    notes: tuple[str, ...]
+    skipped: tuple[FileError, ...]
+
+
+class Log:
+    """Gathers one run's notes and skipped files, and passes progress on."""
+
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress()
+        self.notes: tuple[str, ...] = ()
+        self._skipped: dict[Path, FileError] = {}
+
+    def skip(self, error: FileError) -> None:
+        """List a file, once, as one that could not be used."""
+        self._skipped.setdefault(error.path, error)
+
+    @property
+    def skipped(self) -> tuple[FileError, ...]:
+        return tuple(self._skipped.values())
+
+    def note(self, text: str, about: Sequence[object] | None = None) -> None:
+        """Note `text` once. With `about`, name those files too, and say nothing if it is empty."""
+        if about is not None:
+            if not about:
+                return
+            text = f"{text}: {some(about)}"
+        if text not in self.notes:
+            self.notes += (text,)
+            self.progress.note(text)
+
+
+def some(things: Sequence[object], most: int = 5, between: str = ", ") -> str:
+    """The first few of `things`, and how many more there are."""
+    more = f" and {len(things) - most} more" if len(things) > most else ""
+    return between.join(map(str, things[:most])) + more

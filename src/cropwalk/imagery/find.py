@@ -1,0 +1,135 @@
+"""Finding image files, naming them, and choosing the reader for each."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from PIL import ExifTags, TiffImagePlugin
+
+from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.folders import JOURNAL
+from cropwalk.core.progress import Log, some
+from cropwalk.imagery.photo import Photo
+from cropwalk.imagery.raster import Raster
+from cropwalk.imagery.scene import Scene
+
+PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
+RASTERS = {".tif", ".tiff", ".jp2"}
+UNREAD = {".heic", ".heif", ".avif", ".dng", ".arw", ".cr2", ".cr3", ".nef"}
+IMAGES = PHOTOS | RASTERS | UNREAD
+
+
+def absolute(path: Path) -> Path:
+    """Without `..`, but with links left as they are, since files go by the names users gave."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def files_in(folder: Path) -> list[Path]:
+    """All files below `folder`, in order, but for hidden ones and earlier results."""
+    found: list[Path] = []
+    seen = set()
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for parent, folders, files in os.walk(folder, followlinks=True, onerror=refuse):
+        real = os.path.realpath(parent)
+        if real in seen or (seen and JOURNAL in files):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
+        found += [Path(parent, name) for name in files if name[0] != "."]
+    return sorted(found)
+
+
+def named_images(inputs: Sequence[Path]) -> dict[str, Path]:
+    """Every image among `inputs` once, under the name that the outputs give it.
+
+    That is its path below the input folder. Among several inputs the folder's own name comes
+    first, and as many of its parents as it takes to tell equal names apart.
+    """
+    roots = {absolute(path): path for path in inputs}
+    depth = int(len(roots) > 1)
+    while depth and max(Counter(root.parts[-depth:] for root in roots).values()) > 1:
+        depth += 1
+    clashing = Counter(root.name for root in roots)
+    names: dict[Path, tuple[str, Path]] = {}
+    for root, given in roots.items():
+        if not given.exists():
+            raise CropwalkError(f"{given} does not exist. Check the path.")
+        prefix = root.parts[1:][-depth:] if clashing[root.name] > 1 else (root.name,)
+        if not given.is_dir():
+            names.setdefault(root, ("/".join(prefix), given))
+            continue
+        for path in files_in(given):
+            if path.suffix.lower() in IMAGES:
+                below = path.relative_to(given)
+                name = "/".join((*(prefix if depth else ()), *below.parts))
+                names.setdefault(root / below, (name, path))
+    if not names:
+        raise CropwalkError(
+            f"No images in {some(inputs)}. These are read: {', '.join(sorted(PHOTOS | RASTERS))}."
+        )
+    return {
+        os.fsencode(name).decode(errors="backslashreplace"): path for name, path in names.values()
+    }
+
+
+def inspect(path: Path, name: str, bands: Sequence[str] | None = None) -> Scene:
+    """One file's header, or a `FileError`."""
+    suffix = path.suffix.lower()
+    if suffix not in PHOTOS | RASTERS:
+        raise FileError(path, "is in a format that is not read. Export it as JPEG or TIFF.")
+    if suffix in RASTERS:
+        raster = Raster.inspect(path, name, bands)
+        is_photo = suffix != ".jp2" and not raster.place and raster.pixel_type == "uint8"
+        return Photo.inspect(path, name, bands) if is_photo and _is_turned(path) else raster
+    world_files = (f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml")
+    if any(path.with_suffix(ending).exists() for ending in world_files):
+        raster = Raster.inspect(path, name, bands)
+        if raster.place:
+            return raster
+    reader = Raster if suffix == ".png" and path.is_file() and _is_deep(path) else Photo
+    return reader.inspect(path, name, bands)
+
+
+def _is_turned(tiff: Path) -> bool:
+    """Whether a TIFF has an orientation, which GDAL would ignore."""
+    try:
+        with TiffImagePlugin.TiffImageFile(tiff) as image:
+            return image.tag_v2.get(ExifTags.Base.Orientation, 1) != 1
+    except (SyntaxError, OSError):  # Bands that Pillow has no mode for: not a photo.
+        return False
+
+
+def _is_deep(png: Path) -> bool:
+    """Whether a PNG has 16 bits to a band, which Pillow would cut to 8."""
+    with png.open("rb") as file:
+        header = file.read(25)
+    return header[1:4] == b"PNG" and header[24:] == bytes([16])
+
+
+def inspect_all(images: Mapping[str, Path], bands: Sequence[str] | None, log: Log) -> list[Scene]:
+    """The headers of all readable images. The others are logged as skipped."""
+    scenes = []
+    notes = defaultdict(list)
+    for name, path in images.items():
+        try:
+            scenes.append(inspect(path, name, bands))
+        except FileError as error:
+            log.skip(error)
+            continue
+        for note in scenes[-1].notes:
+            notes[note].append(name)
+    for note, names in notes.items():
+        log.note(note, names)
+    require_any(scenes, log)
+    return scenes
+
+
+def require_any(usable: Sequence[object], log: Log) -> None:
+    """Stop, and say why, if every image was skipped."""
+    if not usable:
+        raise CropwalkError(some(log.skipped, between="\n"))

@@ -1,0 +1,64 @@
+"""Where an image lies on Earth."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from pyproj import CRS, Geod, Transformer
+from pyproj.exceptions import ProjError
+
+from cropwalk.core.types import Array
+
+WGS84 = "EPSG:4326"
+
+
+@lru_cache(maxsize=64)
+def _transformer(source: str, target: str) -> Transformer | None:
+    try:
+        return Transformer.from_crs(source, target, always_xy=True)
+    except ProjError:
+        return None
+
+
+def reproject(xy: Array, source: str, target: str) -> Array:
+    """(N, 2) points, east first, in another CRS. NaN where there is no way between the two."""
+    if source == target:
+        return xy
+    if (transformer := _transformer(source, target)) is None:
+        return np.full(xy.shape, np.nan)
+    moved = np.column_stack(transformer.transform(xy[:, 0], xy[:, 1]))
+    return np.where(np.isfinite(moved), moved, np.nan)
+
+
+def ground_m(start: Array, end: Array) -> Array:
+    """Distances on the ellipsoid between (N, 2) longitudes and latitudes."""
+    return np.asarray(Geod(ellps="WGS84").inv(*start.T, *end.T)[2])
+
+
+@dataclass(frozen=True)
+class Place:
+    """A CRS, and the whole affine map into it: x = a col + b row + c, y = d col + e row + f."""
+
+    crs: str
+    transform: tuple[float, ...]
+
+    def to_map(self, xy_px: Array) -> Array:
+        matrix = np.reshape(self.transform, (2, 3))
+        return np.asarray(xy_px @ matrix[:, :2].T + matrix[:, 2])
+
+    def to_pixels(self, xy: Array) -> Array:
+        matrix = np.reshape(self.transform, (2, 3))
+        return np.asarray((xy - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T)
+
+    def lon_lat(self, xy_px: Array) -> Array:
+        return reproject(self.to_map(xy_px), self.crs, WGS84)
+
+    def gsd_m(self, x_px: float, y_px: float) -> tuple[float, float] | None:
+        """The ground width and height of the pixel at this point, if the CRS can tell."""
+        points = np.array([[0, 0], [100, 0], [0, 100]]) + np.array([x_px, y_px])
+        lon_lat = self.lon_lat(points)
+        size = ground_m(lon_lat[[0, 0]], lon_lat[1:])
+        if (crs := CRS(self.crs)).is_engineering:
+            on_map = self.to_map(points)
+            size = np.hypot(*(on_map[1:] - on_map[0]).T) * crs.axis_info[0].unit_conversion_factor
+        return (float(size[0]) / 100, float(size[1]) / 100) if (size > 0).all() else None

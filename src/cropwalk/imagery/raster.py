@@ -1,0 +1,183 @@
+"""GeoTIFFs and other rasters of any size, band count, pixel type and CRS, read in parts."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.types import Array, Rect
+from cropwalk.imagery.bands import ALPHA, RGB, band_name, by_name, given_names
+from cropwalk.imagery.place import Place
+from cropwalk.imagery.scene import Level, Scene
+
+MOST_PIXELS = 30 * 10**9
+MOST_SIDE_PX = 400_000
+MOST_BANDS = 512
+MOST_BLOCK_BYTES = 2**30
+
+# A raster with no place is an ordinary input here, and gets a note of our own.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
+
+
+def small_cache() -> AbstractContextManager[object]:
+    """Holds GDAL's block cache, by default a twentieth of the machine's memory, to 32 MB."""
+    env: AbstractContextManager[object] = rasterio.Env(GDAL_CACHEMAX=32 * 2**20)
+    return env
+
+
+@contextmanager
+def _named_errors(path: Path) -> Iterator[None]:
+    try:
+        with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True):
+            yield
+    except RasterioError as error:
+        cause = error.__cause__ or error
+        raise FileError(path, f"can't be read ({cause}). Copy or export it again.") from error
+
+
+def _check_limits(path: Path, data: DatasetReader) -> None:
+    if data.width * data.height > MOST_PIXELS or max(data.shape) > MOST_SIDE_PX:
+        raise FileError(
+            path,
+            f"claims {data.width:,} x {data.height:,} pixels, past the limit of "
+            f"{MOST_PIXELS // 10**9} gigapixels or {MOST_SIDE_PX:,} pixels a side. Split it.",
+        )
+    if not 0 < data.count <= MOST_BANDS or "complex" in data.dtypes[0]:
+        raise FileError(
+            path, f"must have 1 to {MOST_BANDS} bands of real numbers. Export it again."
+        )
+    rows, columns = data.block_shapes[0]
+    if rows * columns * data.count * np.dtype(data.dtypes[0]).itemsize > MOST_BLOCK_BYTES:
+        raise FileError(path, "is stored in blocks past the limit of 1 GB. Export it with tiles.")
+
+
+def _middle(data: DatasetReader, side: int) -> Window:
+    width, height = min(side, data.width), min(side, data.height)
+    return Window((data.width - width) // 2, (data.height - height) // 2, width, height)
+
+
+def _band_names(data: DatasetReader) -> tuple[list[str], list[str]]:
+    """Names from the bands' descriptions, else their colour tags, else their order; and notes."""
+    described = [band_name(text or "") for text in data.descriptions]
+    tagged = [band_name(tag.name) for tag in data.colorinterp]
+    notes = []
+    # GDAL tags the last of four 8-bit bands as alpha unless told otherwise, whatever it holds.
+    if tagged[-1] == ALPHA and described[-1] != ALPHA:
+        sample = data.read(data.count, window=_middle(data, 256))
+        if described[-1] == "nir" or ((sample > 0) & (sample < sample.max())).mean() > 0.5:
+            tagged[-1] = ""
+            notes.append("The last band is tagged as alpha but holds data, so it is read as data")
+    colours = described if set(RGB) & set(described) else tagged
+    names = [
+        ALPHA if tag == ALPHA else colour if colour in RGB else text
+        for tag, colour, text in zip(tagged, colours, described, strict=True)
+    ]
+    if not set(RGB) & set(names) and len(names) - names.count(ALPHA) >= 3:
+        names[:3] = RGB
+        notes.append(
+            "No colour tags, so the first three bands are taken as red, green and blue "
+            "(--bands names them)"
+        )
+    return [
+        name if name and name not in names[:i] else f"band{i + 1}" for i, name in enumerate(names)
+    ], notes
+
+
+def _is_faithful(full: DatasetReader, overview: DatasetReader) -> bool:
+    """Whether an overview is an average of the pixels: not stale, nor made by skipping some."""
+    window = _middle(overview, 128)
+    stored = overview.read(1, window=window).astype(np.float64)
+    x, y = full.width / overview.width, full.height / overview.height
+    below = Window(window.col_off * x, window.row_off * y, window.width * x, window.height * y)
+    true = full.read(1, window=below, out_shape=stored.shape, resampling=Resampling.average)
+    return bool(np.abs(stored - true).mean() < 0.05 * true.std(dtype=np.float64))
+
+
+@dataclass(frozen=True)
+class Raster(Scene):
+    alpha: int | None = None
+    streams = True
+
+    @classmethod
+    def inspect(cls, path: Path, name: str, bands: Sequence[str] | None) -> "Raster":
+        with _named_errors(path), rasterio.open(path.resolve()) as data:
+            _check_limits(path, data)
+            names, notes = _band_names(data)
+            if bands:
+                names, notes = given_names(path, bands, data.count, names[-1] == ALPHA), []
+            place = None
+            if data.crs and not (data.transform.is_identity or data.transform.is_degenerate):
+                place = Place(data.crs.to_wkt(), tuple(data.transform)[:6])
+            elif not data.transform.is_identity or data.gcps[0]:
+                notes.append(
+                    "Not on the map, for want of a CRS or a transform (assign them in QGIS)"
+                )
+            palette = data.colorinterp[0] == ColorInterp.palette
+            return cls(
+                path,
+                name,
+                Rect(0, 0, data.width, data.height),
+                dict(zip(RGB, range(3), strict=True)) if palette else by_name(names),
+                "uint8" if palette else data.dtypes[0],
+                place,
+                place and place.gsd_m(data.width / 2, data.height / 2),
+                tuple(notes),
+                names.index(ALPHA) if ALPHA in names else None,
+            )
+
+    @contextmanager
+    def open(self, bands: Sequence[str], most_reduction: int) -> Iterator[Level]:
+        indices = self.band_indices(bands)
+        with ExitStack() as stack:
+
+            def level(number: int | None) -> DatasetReader:
+                options = {"overview_level": number, "num_threads": "all_cpus"}
+                return stack.enter_context(rasterio.open(self.path.resolve(), **options))
+
+            with _named_errors(self.path):
+                data = level(None)
+                factors = data.overviews(1)
+                if usable := [f for f in factors if most_reduction % f == 0]:
+                    overview = level(factors.index(max(usable)))
+                    data = overview if _is_faithful(level(-1), overview) else data
+
+            def read(rect: Rect) -> tuple[list[Array], Array | None]:
+                with _named_errors(self.path):
+                    return self._read(data, Window(*rect[:2], rect.width, rect.height), indices)
+
+            ratio = data.width / self.rect.width, data.height / self.rect.height
+            yield Level(
+                Rect(0, 0, data.width, data.height), ratio, data.block_shapes[0][::-1], read
+            )
+
+    def _read(
+        self, data: DatasetReader, window: Window, indices: list[int]
+    ) -> tuple[list[Array], Array | None]:
+        masks = []
+        if data.colorinterp[0] == ColorInterp.palette:
+            colours = np.array(list(data.colormap(1).values()), np.uint8)
+            *planes, opacity = colours.T.take(data.read(1, window=window), axis=1, mode="clip")
+            return [planes[i] for i in indices], opacity > 0
+        stored = sorted({*indices} if self.alpha is None else {*indices, self.alpha})
+        by_index = dict(zip(stored, data.read([i + 1 for i in stored], window=window), strict=True))
+        planes = [by_index[i] for i in indices]
+        if self.alpha is not None:
+            masks.append(by_index[self.alpha] > 0)
+        elif data.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+            masks.append(data.read_masks(1, window=window) > 0)
+        if data.nodata is not None:
+            # 0 or 255 in one band is a colour. A negative marker is never a measurement.
+            combine = np.logical_and if data.nodata < 0 else np.logical_or
+            masks.append(combine.reduce([plane != data.nodata for plane in planes]))
+        if planes[0].dtype.kind == "f":
+            masks += [np.abs(plane) < 1e30 for plane in planes]
+        return planes, np.logical_and.reduce(masks) if masks else None

@@ -1,0 +1,46 @@
+"""Choosing the one scaling of pixel values that a model keeps."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from cropwalk.core.card import Scaling
+from cropwalk.core.errors import FileError
+from cropwalk.core.types import Array, Rect
+from cropwalk.imagery.bands import RGB
+from cropwalk.imagery.scene import Scene
+
+
+def fit_scaling(
+    scenes: Sequence[Scene], bands: Sequence[str], points_px: Sequence[Array]
+) -> Scaling:
+    """One scaling for all scenes, from samples round each scene's (N, 2) `points_px`.
+
+    8-bit pixels are kept. Others are stretched between their 0.1 and 99.9 percentiles; red, green
+    and blue share one stretch, so that colours survive.
+    """
+    pixel_type = scenes[0].pixel_type
+    if pixel_type == "uint8":
+        return Scaling.uniform(pixel_type, len(bands))
+    spots = [
+        (scene, point) for scene, points in zip(scenes, points_px, strict=True) for point in points
+    ]
+    samples = [np.empty((len(bands), 0))]
+    for scene, point in spots[:: -(-len(spots) // 32)]:
+        x, y = point.astype(int).tolist()
+        with suppress(FileError), scene.open(bands, 1) as level:
+            planes, valid = level.read(Rect(x, y, x, y).grown(128).overlap(level.rect))
+            samples.append(
+                np.array([(p if valid is None else p[valid]).ravel()[::3] for p in planes])
+            )
+    values = np.hstack(samples)
+    if not values.size:
+        raise FileError(
+            scenes[0].path, "has no data under its labels. Check that they belong to it."
+        )
+    low, high = np.percentile(values, [0.1, 99.9], axis=1)
+    if tuple(bands[:3]) == RGB:
+        low[:3], high[:3] = low[:3].min(), high[:3].max()
+    high = np.where(high > low, high, low + 1)
+    return Scaling(pixel_type=pixel_type, low=tuple(low), high=tuple(high))

@@ -1,0 +1,57 @@
+"""What every image format provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.types import Array, Rect
+from cropwalk.imagery.place import Place
+
+
+@dataclass(frozen=True)
+class Level:
+    """An open image at one stored resolution, `ratio` times its full width and height.
+
+    `read` gives a rectangle as one (H, W) plane for each band asked for, in the file's own values,
+    and the (H, W) validity, or None if all is valid. `block` (width, height) is decoded at once.
+    """
+
+    rect: Rect
+    ratio: tuple[float, float]
+    block: tuple[int, int]
+    read: Callable[[Rect], tuple[Sequence[Array], Array | None]]
+
+
+@dataclass(frozen=True)
+class Scene(ABC):
+    """An image file's header. `name` is what outputs call it; `rect` is its size as displayed."""
+
+    path: Path
+    name: str
+    rect: Rect
+    bands: Mapping[str, int]
+    pixel_type: str
+    place: Place | None = None
+    gsd_m: tuple[float, float] | None = None
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def open(self, bands: Sequence[str], most_reduction: int) -> AbstractContextManager[Level]:
+        """The coarsest stored level that is reduced by no more than this power of two."""
+
+    @property
+    @abstractmethod
+    def streams(self) -> bool:
+        """Whether a part can be read without decoding the whole."""
+
+    def band_indices(self, wanted: Sequence[str]) -> list[int]:
+        if missing := [name for name in wanted if name not in self.bands]:
+            raise FileError(
+                self.path,
+                f"has no band called {missing[0]}. The model needs {', '.join(wanted)}, and the "
+                f"file has {', '.join(self.bands)}. If they are misnamed, name them with --bands.",
+            )
+        return [self.bands[name] for name in wanted]

@@ -1,0 +1,128 @@
+"""A scene as a network sees it: chosen bands, from 0 to 255, at a working scale.
+
+The scale is kept to an exact ratio of whole *units* of stored and working pixels. Resampling any
+block of units then gives the very pixels that resampling the whole image would, so the image can be
+read in parts, in any order, with no seams.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cropwalk.core.card import Scaling
+from cropwalk.core.types import BLANK, Array, Patch, Rect
+from cropwalk.imagery.scene import Level, Scene
+from cropwalk.ops.windows import round_up
+
+UNIT_PX = 64
+PIECE_VALUES = 12 * 2**20
+"""About how many values (pixels times bands) are decoded at once."""
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """How to show a scene to a network. `scale` is working pixels to a pixel, across and down."""
+
+    bands: tuple[str, ...]
+    scaling: Scaling
+    scale: tuple[float, float]
+
+    @property
+    def halvings(self) -> int:
+        return max(math.floor(1e-6 - math.log2(max(self.scale))), 0)
+
+    @contextmanager
+    def of(self, scene: Scene) -> Iterator["View"]:
+        with scene.open(self.bands, 2**self.halvings) as level:
+            yield View(level, self)
+
+    def size(self, scene: Scene) -> Rect:
+        """About how large the scene will be, without opening it."""
+        width, height = np.ceil(np.multiply(scene.rect[2:], self.scale)).astype(int).tolist()
+        return Rect(0, 0, width, height)
+
+
+class View:
+    """An open scene. `rect` is its extent in working pixels, and `scale` the exact scale."""
+
+    def __init__(self, level: Level, rendering: Rendering) -> None:
+        self._level, self._scaling = level, rendering.scaling
+        self._halvings = max(rendering.halvings + round(math.log2(level.ratio[0])), 0)
+        self._stored_unit = UNIT_PX << self._halvings
+        wanted = np.divide(rendering.scale, level.ratio) * self._stored_unit
+        self._unit = np.maximum(wanted.round(), 1).astype(int)
+        self.scale = self._unit / self._stored_unit * level.ratio
+        width, height = (-(-self._unit * level.rect[2:] // self._stored_unit)).tolist()
+        self.rect = Rect(0, 0, width, height)
+
+        block_width, block_height = level.block
+        self.is_striped = block_width >= level.rect.width
+        pixels = PIECE_VALUES // len(rendering.bands) // max(self._unit.prod() // UNIT_PX**2, 1)
+        rows = min(pixels // level.rect.width, 512) if self.is_striped else 256
+        rows = round_up(round_up(max(rows, 1), block_height), self._stored_unit)
+        columns = round_up(max(pixels // rows, 1), block_width)
+        self._piece = -(-np.array([columns, rows]) // self._stored_unit)
+        if self.is_striped:
+            self._piece[0] = -(-level.rect.width // self._stored_unit)
+
+    def strips(self, top: int = 0) -> Iterator[list[Patch]]:
+        """The image from the row `top` down, in strips of pieces that follow the file's blocks."""
+        return self._pieces(Rect(0, top, *self.rect[2:]))
+
+    def read(self, rect: Rect) -> Patch:
+        """Any rectangle that overlaps the image."""
+        pieces = self._pieces(rect.overlap(self.rect))
+        return Patch.joined([piece for strip in pieces for piece in strip], rect)
+
+    def _pieces(self, rect: Rect) -> Iterator[list[Patch]]:
+        units = Rect(*(rect[:2] // self._unit).tolist(), *(-(rect[2:] // -self._unit)).tolist())
+        across, down = self._piece.tolist()
+        for y in range(units.y0 // down * down, units.y1, down):
+            columns = range(units.x0 // across * across, units.x1, across)
+            yield [self._render(Rect(x, y, x + across, y + down).overlap(units)) for x in columns]
+
+    def _render(self, units: Rect) -> Patch:
+        def working(units: Rect) -> Rect:
+            return Rect(*(np.tile(self._unit, 2) * units).tolist())
+
+        # Enlarging looks at the neighbouring pixels; reducing stays inside the unit.
+        around = units.grown(int(self._unit.max() > UNIT_PX))
+        wanted = Rect(*(edge * self._stored_unit for edge in around))
+        stored = wanted.overlap(self._level.rect)
+        planes, valid = self._level.read(stored)
+        valid = None if valid is None or valid.all() else valid
+        border = (stored.y0 - wanted.y0, wanted.y1 - stored.y1)
+        border += (stored.x0 - wanted.x0, wanted.x1 - stored.x1)
+        made = working(around)
+        rect = working(units).overlap(self.rect)
+
+        def resized(plane: Array) -> Array:
+            if any(border):
+                plane = cv2.copyMakeBorder(plane, *border, cv2.BORDER_REPLICATE)
+            for _ in range(self._halvings):
+                plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            if plane.shape != (made.height, made.width):
+                plane = cv2.resize(plane, (made.width, made.height), interpolation=cv2.INTER_LINEAR)
+            return plane[rect.within(made)]
+
+        pixels = cv2.merge(
+            [resized(self._levels(plane, valid, i)) for i, plane in enumerate(planes)]
+        )
+        return Patch(pixels, None if valid is None else resized(valid.view(np.uint8)) > 0, rect)
+
+    def _levels(self, plane: Array, valid: Array | None, band: int) -> Array:
+        """One band from 0 to 255: uint8 for an 8-bit model, else float32, which may go beyond."""
+        low, high = self._scaling.low[band], self._scaling.high[band]
+        is_8_bit = self._scaling.pixel_type == "uint8"
+        if not (is_8_bit and plane.dtype == np.uint8 and (low, high) == (0, 255)):
+            plane = plane if valid is None else np.where(valid, plane, 0)
+            plane = np.subtract(plane, low, dtype=np.float32)
+            plane *= 255 / (high - low)
+            plane = (
+                plane.clip(0, 255).round().astype(np.uint8) if is_8_bit else plane.clip(-255, 510)
+            )
+        return plane if valid is None else np.where(valid, plane, plane.dtype.type(BLANK))

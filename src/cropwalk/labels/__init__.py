@@ -1,0 +1,1 @@
+"""Labels in: one module for each format, data sets and their splits."""

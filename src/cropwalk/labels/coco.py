@@ -1,0 +1,77 @@
+"""COCO: one JSON file for many images. Polygons are read as the boxes round them."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.progress import Log
+from cropwalk.labels.sheet import Sheet
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class _Image(_Entry):
+    id: float | str
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+
+
+class _Category(_Entry):
+    id: float | str
+    name: str
+
+
+class _Annotation(_Entry):
+    image_id: float | str
+    category_id: float | str
+    bbox: list[float] | None = None
+    segmentation: Any = None
+    iscrowd: bool | None = None
+
+    def points(self) -> list[float]:
+        if self.bbox:
+            x, y, width, height = self.bbox
+            return [x, y, x + width, y + height]
+        return [float(value) for polygon in self.segmentation for value in polygon]
+
+
+class _File(_Entry):
+    images: list[_Image]
+    categories: list[_Category]
+    annotations: list[_Annotation]
+
+
+def read(path: Path, content: object, log: Log) -> list[Sheet]:
+    try:
+        file = _File.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise FileError(path, f"is not valid COCO ({where}: {first['msg']}).") from error
+    names = {category.id: category.name for category in file.categories}
+    sheets = {
+        i.id: Sheet(
+            path, i.file_name, size_px=(i.width, i.height) if i.width and i.height else None
+        )
+        for i in file.images
+    }
+    if len(sheets) < len(file.images) or len(names) < len(file.categories):
+        raise FileError(path, "gives two images or two categories one id. Export it again.")
+    for number, item in enumerate(file.annotations, 1):
+        if item.iscrowd:
+            log.note(f"Crowd regions are not single objects, so they are left out: {path}")
+            continue
+        try:
+            sheets[item.image_id].add(names[item.category_id], item.points())
+        except KeyError as error:
+            reason = f"annotation {number} has an image_id or category_id that is not listed."
+            raise FileError(path, reason) from error
+        except (ValueError, TypeError) as error:
+            reason = f"annotation {number} needs a named class, and a bbox or a polygon."
+            raise FileError(path, reason) from error
+    return list(sheets.values())

@@ -1,0 +1,85 @@
+"""Finding a data set's label files, and handing each to the reader of its format."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.progress import Log
+from cropwalk.imagery.find import files_in
+from cropwalk.imagery.scene import Scene
+from cropwalk.labels import coco, table, vector, voc, yolo
+from cropwalk.labels.layout import Layout, split_named
+from cropwalk.labels.sheet import Sheet, read_text
+
+KNOWN = "YOLO text, Pascal VOC XML, COCO JSON, CSV with xmin, ymin, xmax, ymax, or GIS polygons"
+
+
+def label_files(data: Path, layout: Layout, labels: Path | None) -> list[Path]:
+    """The files that may hold labels for `data`, a folder or one image."""
+    if labels is not None:
+        if not labels.exists():
+            raise CropwalkError(f"{labels} does not exist. Check the path.")
+        return files_in(labels) if labels.is_dir() else [labels]
+    if data.is_file():
+        return sorted(path for path in data.parent.iterdir() if path.stem == data.stem)
+    folder, parent = layout.folder, layout.folder.parent
+    files = files_in(data)
+    if folder.name.lower() in ("images", "jpegimages"):
+        twins = [parent / "labels", parent / "Annotations"]
+    else:
+        twins = [parent.parent / "labels" / folder.name] if parent.name == "images" else []
+    files += [path for twin in twins if twin.is_dir() for path in files_in(twin)]
+    if split := split_named([folder.name]):  # COCO keeps a split's labels outside its folder.
+        for root in (parent, parent.parent) if parent.name == "images" else (parent,):
+            found = sorted(root.glob("annotations/[!.]*.json"))
+            files += [path for path in found if split_named(path.stem.split("_")) == split]
+    return files
+
+
+def read_sheets(
+    files: Sequence[Path], layout: Layout, scenes: Sequence[Scene], column: str | None, log: Log
+) -> Iterator[Sheet]:
+    """All labels in `files`. A broken file for one image is skipped; one for many is an error."""
+
+    @cache
+    def names_for(folder: Path) -> dict[int, str] | None:
+        top = layout.folder
+        while top.name.lower() in ("images", "jpegimages") or split_named([top.name]):
+            top = top.parent
+        above = [layout.folder, *(p for p in layout.folder.parents if p.is_relative_to(top))]
+        between = [p for p in folder.absolute().parents if p.is_relative_to(layout.folder)]
+        if path := yolo.names_file([folder, *between, *above, layout.folder.parent]):
+            return yolo.read_names(path)
+        log.note("No data.yaml or classes.txt names the classes, so they go by their numbers")
+        return None
+
+    for path in files:
+        suffix = path.suffix.lower()
+        if suffix in (".txt", ".xml"):
+            if path.name in yolo.NAME_FILES or path.name.lower().endswith(".aux.xml"):
+                continue
+            if layout.beside(path) is None:
+                if suffix == ".xml" or "labels" in path.parts[-3:-1]:
+                    yield Sheet(path)
+                continue
+            names = names_for(path.parent) if suffix == ".txt" else None
+            try:
+                if sheet := yolo.read(path, names) if suffix == ".txt" else voc.read(path):
+                    yield sheet
+            except FileError as error:
+                log.skip(error)
+        elif suffix in (".csv", ".tsv"):
+            yield from table.read(path, column) or []
+        elif suffix in vector.SUFFIXES:
+            yield from vector.read(path, scenes, column, log)
+        elif suffix == ".json":
+            try:
+                content = json.loads(read_text(path))
+            except (ValueError, RecursionError) as error:
+                raise FileError(path, f"is not valid JSON ({error}). Export it again.") from error
+            if isinstance(content, dict) and "annotations" in content:
+                yield from coco.read(path, content, log)
+            elif isinstance(content, dict) and "features" in content:
+                yield from vector.read(path, scenes, column, log)

@@ -1,0 +1,128 @@
+"""A data set's layout on disk: which split a file is in, and which image a label file is for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from cropwalk.core.errors import FileError
+from cropwalk.imagery.find import IMAGES, absolute
+from cropwalk.labels import yolo
+from cropwalk.labels.sheet import Sheet, read_text
+
+_SPLIT = re.compile(r"(train|val|test)(ing|id|idation|_?set)?_?(\d{4})?", re.IGNORECASE)
+_CONTAINERS = {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations"}
+
+
+def split_named(names: Iterable[str]) -> str | None:
+    """`train`, `val` or `test`, from the last of these folder names that spells one."""
+    spelt = [found[1].lower() for name in names if (found := _SPLIT.fullmatch(name))]
+    return spelt[-1] if spelt else None
+
+
+def _as_written(text: str) -> tuple[str, ...]:
+    """The parts of a path from any machine."""
+    path = PureWindowsPath(text.strip())
+    return tuple(part for part in path.parts if part not in ("..", path.anchor))
+
+
+class Layout:
+    """The `images` (name to path) of the data set in `folder`."""
+
+    def __init__(self, folder: Path, images: dict[str, Path]) -> None:
+        self.folder = absolute(folder)
+        self.images = images
+        self._by_stem = defaultdict(list)
+        for name in images:
+            self._by_stem[PurePosixPath(name).stem.casefold()].append(name)
+        self.splits = {name: split_named(name.split("/")[:-1]) for name in images}
+        self._read_split_lists()
+
+    def _read_split_lists(self) -> None:
+        """Take splits from `data.yaml` and from VOC's lists. Where they overlap, `test` wins."""
+        found = yolo.names_file([self.folder])
+        settings = yolo.read_settings(found) if found and found.suffix in (".yaml", ".yml") else {}
+        for split in ("val", "train", "test"):
+            entries = settings.get(split) or []
+            entries = entries if isinstance(entries, list) else [entries]
+            for entry in [*entries, f"ImageSets/Main/{split}.txt"]:
+                parts = _as_written(str(entry))
+                tries = (self.folder.joinpath(*parts[i:]) for i in range(len(parts)))
+                path = next((path for path in tries if path.exists()), self.folder)
+                if path.is_file():
+                    lines = read_text(path).splitlines()
+                    members = [
+                        self._closest(path, _as_written(line)) for line in lines if line.strip()
+                    ]
+                elif path != self.folder and (i := path.relative_to(self.folder).as_posix()):
+                    members = [name for name in self.images if name.startswith(f"{i}/")]
+                    # A stale path may end in `images`, which says nothing about any one split.
+                    if path.name.lower() in _CONTAINERS and len(members) == len(self.images):
+                        continue
+                else:
+                    continue
+                self.splits.update({name: split for name in members if name})
+
+    def split_of(self, label_file: Path) -> str | None:
+        """The split that a label file's place or name gives, as in `instances_val2017.json`."""
+        path = absolute(label_file)
+        if not path.is_relative_to(self.folder):
+            return None
+        words = re.split(r"[\W_]", path.stem) if path.suffix.lower() in (".json", ".csv") else []
+        return split_named([*words, *path.relative_to(self.folder).parts[:-1]])
+
+    def image_of(self, sheet: Sheet) -> str | None:
+        """The name of the image that a sheet is for, if it is there."""
+        if sheet.image is None:
+            return self.beside(sheet.source)
+        return self._closest(sheet.source, _as_written(sheet.image))
+
+    def beside(self, sidecar: Path) -> str | None:
+        """The image that a file such as `labels/a.txt` or `a.jpg.xml` is named after."""
+        return self._closest(sidecar, (sidecar.stem,), is_sidecar=True)
+
+    def _closest(
+        self, source: Path, parts: tuple[str, ...], is_sidecar: bool = False
+    ) -> str | None:
+        """Among images of this file name, the one whose path is most like `parts` and `source`."""
+        file = PurePosixPath(parts[-1] if parts else "")
+        stem = file.stem if file.suffix.lower() in IMAGES else file.name
+        home = _places(source)
+
+        def likeness(name: str) -> tuple[int, bool, int]:
+            path = absolute(self.images[name])
+            written = _alike(parts[-2::-1], path.parts[-2::-1])
+            shared = _alike(home, _places(path))
+            return written, path.name.casefold() == file.name.casefold(), shared
+
+        split = self.split_of(source)
+        names = self._by_stem.get(stem.casefold(), [])
+        names = [name for name in names if not split or self.splits[name] in (split, None)]
+        if is_sidecar and (alongside := [n for n in names if _places(self.images[n]) == home]):
+            names = alongside
+        elif is_sidecar and home in self._image_places:
+            return None  # Its own folder has images, but not this one.
+        ranked = sorted(names, key=likeness, reverse=True)
+        if len(ranked) > 1 and likeness(ranked[0]) == likeness(ranked[1]):
+            raise FileError(
+                source,
+                f"could mean {ranked[0]} or {ranked[1]}. Rename one, or give the folder too.",
+            )
+        return ranked[0] if ranked else None
+
+    @cached_property
+    def _image_places(self) -> set[tuple[str, ...]]:
+        return {_places(path) for path in self.images.values()}
+
+
+def _alike(a: tuple[str, ...], b: tuple[str, ...]) -> int:
+    """How many leading parts are equal."""
+    pairs = list(zip(a, b, strict=False))
+    return next((i for i, (x, y) in enumerate(pairs) if x != y), len(pairs))
+
+
+def _places(file: Path) -> tuple[str, ...]:
+    """A file's folders, without those that only sort files by kind."""
+    folders = absolute(file).parent.parts
+    return tuple(part for part in folders if part.lower() not in _CONTAINERS)

@@ -1,0 +1,76 @@
+"""What every label format is read into, before it meets its image."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from charset_normalizer import from_bytes
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.types import Array
+
+MOST_BYTES = 2**30
+CLASS_COLUMNS = ("label", "class", "classname", "species", "category", "name")
+UNNAMED = "object"
+"""The class of labels that name none."""
+
+
+@dataclass
+class Sheet:
+    """One file's boxes for one image. `image` is as the file spells it; None for a sidecar file."""
+
+    source: Path
+    image: str | None = None
+    unit: Literal["pixels", "fractions"] = "pixels"
+    size_px: tuple[float, float] | None = None
+    names: list[str] = field(default_factory=list)
+    corners: list[list[float]] = field(default_factory=list)
+
+    def add(self, name: str, points: Array | list[float]) -> None:
+        """Add the box round the points x, y, x, y, ... Raises ValueError if they aren't that."""
+        xy = np.asarray(points, np.float64).reshape(-1, 2)
+        if not np.isfinite(xy).all():
+            raise ValueError("a coordinate is not a number")
+        if not name.strip():
+            raise ValueError("a box has no class")
+        self.names.append(name.strip())
+        self.corners.append([*xy.min(axis=0), *xy.max(axis=0)])
+
+
+def read_bytes(path: Path) -> bytes:
+    if path.stat().st_size > MOST_BYTES:
+        raise FileError(path, "is past the limit of 1 GB for a label file. Split it.")
+    return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
+    """A text file as Notepad or Excel saves it, on a Western or a Chinese computer."""
+    text = from_bytes(
+        read_bytes(path), cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"]
+    ).best()
+    if text is None:
+        raise FileError(path, "is not readable text. Save it again as UTF-8.")
+    return str(text)
+
+
+def column_key(name: str) -> str:
+    """One spelling for `Class name`, `class_name` and `className`."""
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def class_column(
+    path: Path, columns: list[str], chosen: str | None, spare: list[str]
+) -> int | None:
+    """Which column holds the class. With no usual name, `spare` columns make it ambiguous."""
+    keys = [column_key(name) for name in columns]
+    for key in [column_key(chosen)] if chosen else CLASS_COLUMNS:
+        if key in keys:
+            return keys.index(key)
+    if chosen or spare:
+        raise FileError(
+            path,
+            f"has no column called {chosen or 'label or class'}. Name the one that holds the "
+            f"class with --label-column; it has {', '.join(columns) or 'none'}.",
+        )
+    return None

@@ -1,0 +1,91 @@
+"""GIS vectors: polygons drawn over a raster, in any CRS. Each is read as the box round it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.progress import Log
+from cropwalk.imagery.place import reproject
+from cropwalk.imagery.scene import Scene
+from cropwalk.labels.sheet import UNNAMED, Sheet, class_column
+
+SUFFIXES = {".shp", ".gpkg", ".geojson", ".kml", ".fgb"}
+
+
+def _class_name(value: object) -> str:
+    if isinstance(value, float | np.floating):  # A column of whole numbers with a gap reads so.
+        return "" if np.isnan(value) else f"{value:g}"
+    return "" if value is None else str(value)
+
+
+def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log) -> list[Sheet]:
+    """A sheet for the raster of the same name, or else for each raster that the polygons touch."""
+    try:
+        layers = [name for name, shape in pyogrio.list_layers(path) if shape]
+        if len(layers) != 1:
+            raise FileError(
+                path, f"has {len(layers)} layers. Export the one with the labels alone."
+            )
+        meta, _, wkb, fields = pyogrio.raw.read(path, layer=layers[0], force_2d=True)
+    except (DataSourceError, DataLayerError, UnicodeError) as error:
+        raise FileError(path, f"can't be read ({error}). Export it again.") from error
+    shapes = shapely.from_wkb(wkb, on_invalid="ignore")
+    if (empty := shapely.is_missing(shapes) | shapely.is_empty(shapes)).any():
+        log.note(f"{empty.sum()} features have no shape and are left out: {path}")
+    if not (shapely.get_dimensions(shapes[~empty]) == 2).all():
+        raise FileError(
+            path, "holds points or lines. Draw a polygon or rectangle round each object."
+        )
+    columns = list(meta["fields"])
+    varying_text = [
+        name
+        for name, values in zip(columns, fields, strict=True)
+        if values.dtype == object and 1 < len(set(map(str, values))) < len(values)
+    ]
+    column = class_column(path, columns, label_column, varying_text)
+    log.note(
+        f"{path} has no label column, so all are called '{UNNAMED}' (--label-column names one)"
+        if column is None
+        else f"The classes of {path} are its column '{columns[column]}'"
+    )
+    xy, owner = shapely.get_coordinates(shapes, return_index=True)
+    starts = np.flatnonzero(np.diff(owner, prepend=-1))
+    if not meta["crs"]:
+        log.note(f"{path} has no CRS, so it is taken to be the raster's")
+
+    sheets = []
+    on_any = np.zeros(len(starts), bool)
+    for scene in [scene for scene in scenes if scene.path.stem == path.stem] or scenes:
+        if scene.place is None or not len(starts):
+            continue
+        pixels = scene.place.to_pixels(
+            reproject(xy, meta["crs"] or scene.place.crs, scene.place.crs)
+        )
+        low, high = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
+        touches = scene.rect.holds((low + high) / 2)
+        on_any |= touches
+        if touches.any():
+            sheets.append(Sheet(path, scene.name))
+        for box, feature in zip(
+            np.hstack([low, high])[touches], owner[starts][touches], strict=True
+        ):
+            try:
+                sheets[-1].add(
+                    UNNAMED if column is None else _class_name(fields[column][feature]), box
+                )
+            except ValueError as error:
+                raise FileError(path, f"feature {feature + 1}: {error}. Give it one.") from error
+    if not sheets:
+        raise FileError(
+            path,
+            "has no polygon on any georeferenced raster here. Open both in QGIS, and check "
+            "that they overlap and that each has the right CRS.",
+        )
+    if not on_any.all():
+        log.note(f"{(~on_any).sum()} polygons lie off the imagery and are left out: {path}")
+    return sheets

@@ -1,0 +1,51 @@
+"""The model folder: `model.json`, `weights.safetensors` and the exported network."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from cropwalk.core.card import CARD_FILE, FORMAT_VERSION, NETWORK_FILE, ModelCard
+from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.folders import finish_staged
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    card: ModelCard
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        finish_staged(folder)
+        path = folder / CARD_FILE
+        if not path.is_file():
+            raise CropwalkError(
+                f"{folder} is not a model folder: it has no {CARD_FILE}. "
+                f"Make one with `cropwalk train DATA -o {folder}`."
+            )
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise FileError(
+                    path, "was written by a newer cropwalk. Upgrade cropwalk to use it."
+                )
+            return cls(folder, ModelCard.model_validate(content))
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise FileError(path, f"is damaged ({cause}). Restore it, or train again.") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise FileError(path, f"is damaged ({error}). Restore it, or train again.") from error
+
+    def network(self) -> tuple[bytes, bytes]:
+        """The exported graph, and its weights."""
+        path = self.folder / NETWORK_FILE
+        return path.read_bytes(), path.with_suffix(".bin").read_bytes()
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(
+            b"".join([self.card.model_dump_json().encode(), *self.network()])
+        ).hexdigest()

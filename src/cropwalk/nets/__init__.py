@@ -1,0 +1,1 @@
+"""Torch modules, one file for each architecture, and their pretrained weights."""

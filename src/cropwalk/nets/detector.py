@@ -1,0 +1,41 @@
+"""The default detector: the trunk, a top-down path to stride 8, and one anchor-free head."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from cropwalk.nets.trunk import Trunk
+
+WIDTH = 64
+
+
+def _block(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Detector(nn.Module):
+    """(N, H, W, bands) pixels to the (N, H / 8, W / 8, 5 + classes) output of `ops.decode`."""
+
+    stride_px = 8
+    halo_px = 64
+
+    def __init__(self, trunk: Trunk, classes: int) -> None:
+        super().__init__()
+        self.trunk = trunk
+        self.fine, self.coarse = (_block(channels, WIDTH) for channels in trunk.channels[2:])
+        separable = [
+            nn.Sequential(_block(WIDTH, WIDTH, 3, WIDTH), _block(WIDTH, WIDTH)) for _ in range(2)
+        ]
+        self.head = nn.Sequential(*separable)
+        self.out = nn.Conv2d(WIDTH, 5 + classes, 1)
+        nn.init.normal_(self.out.weight, std=0.01)
+        # Start by finding few objects, each four strides wide.
+        self.out.bias = nn.Parameter(torch.tensor([-3.0] + [math.log(2)] * 4 + [0.0] * classes))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        *_, fine, coarse = self.trunk(pixels)
+        merged = self.fine(fine) + nn.functional.interpolate(self.coarse(coarse), scale_factor=2.0)
+        raw: Tensor = self.out(self.head(merged))
+        return raw.permute(0, 2, 3, 1)

@@ -1,0 +1,64 @@
+"""A mobile backbone, cut after stride 16: field objects are small, so the rest would be wasted."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import timm
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.types import BLANK
+from cropwalk.nets.weights import BACKBONE
+
+SPREAD = 58.0
+"""ImageNet's standard deviation, in grey levels. Its mean is near `BLANK`."""
+FROZEN_STAGES = 3
+
+
+def _fold_norms(stage: nn.Module) -> None:
+    """Merge each batch norm, with its statistics as they stand, into the convolution before it."""
+    for module in list(stage.eval().modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(module, norm_name, norm.act)
+
+
+class Trunk(nn.Module):
+    """(N, H, W, bands) pixels from 0 to 255, to features at strides 2, 4, 8 and 16.
+
+    With pretrained weights and three bands, the early stages are frozen. They hold the largest
+    activations, so that doubles the steps in a minute.
+    """
+
+    channels = (32, 32, 64, 96)
+
+    def __init__(self, bands: int, pretrained: bool, weights: Path | None = None) -> None:
+        super().__init__()
+        whole = timm.create_model(BACKBONE, in_chans=bands)
+        if weights:
+            try:
+                state = load_file(weights)
+                # Further bands start with no say, so that the colour features survive.
+                stem = state["conv_stem.weight"]
+                state["conv_stem.weight"] = nn.functional.pad(stem, (0, 0, 0, 0, 0, bands - 3))
+                whole.load_state_dict(state)
+            except (SafetensorError, KeyError, RuntimeError) as error:
+                raise FileError(weights, "is damaged. Delete it and fetch it again.") from error
+        parts = dict(whole.named_children())
+        stem_stage = nn.Sequential(parts["conv_stem"], parts["bn1"])
+        self.stages = nn.ModuleList([stem_stage, *list(parts["blocks"].children())[:3]])
+        if pretrained and bands == 3:
+            for stage in list(self.stages)[:FROZEN_STAGES]:
+                _fold_norms(stage)
+                stage.requires_grad_(False)
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        features = [(pixels.to(torch.float32).permute(0, 3, 1, 2) - BLANK) * (1 / SPREAD)]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]

@@ -1,0 +1,49 @@
+"""Pretrained backbone weights: from a folder the user names, the local cache, or Hugging Face."""
+
+import os
+from pathlib import Path
+
+from cropwalk.core.errors import CropwalkError
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+FOLDER_VARIABLE = "CROPWALK_BACKBONES"
+HUB_FILE = "model.safetensors"
+
+
+class MissingBackboneError(CropwalkError):
+    """Pretrained weights are neither on this computer nor within its reach."""
+
+
+def file_name(backbone: str) -> str:
+    return f"{backbone}.safetensors"
+
+
+def locate(backbone: str, folder: Path | None) -> Path:
+    """The weights' file. A named folder is the only place looked in, so it means no network."""
+    if not (named := folder or os.environ.get(FOLDER_VARIABLE)):
+        return download(backbone, patience_s=6)
+    if not (path := Path(named, file_name(backbone))).is_file():
+        raise MissingBackboneError(f"{path} does not exist. `cropwalk fetch -o {named}` makes it.")
+    return path
+
+
+def download(backbone: str, patience_s: float) -> Path:
+    """The file in Hugging Face's cache, downloaded if the hub answers within `patience_s`."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import huggingface_hub as hub
+
+    repo, endpoint = f"timm/{backbone}", os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
+    if isinstance(cached := hub.try_to_load_from_cache(repo, HUB_FILE), str):
+        return Path(cached)
+    url = hub.hf_hub_url(repo, HUB_FILE, endpoint=endpoint)
+    try:
+        # The download itself retries for minutes, so first ask once whether anyone is there.
+        hub.get_hf_file_metadata(url, token=False, timeout=patience_s, endpoint=endpoint)
+        return Path(hub.hf_hub_download(repo, HUB_FILE, token=False, endpoint=endpoint))
+    except Exception as error:  # The hub passes on the errors of whichever HTTP client it uses.
+        raise MissingBackboneError(
+            f"The pretrained backbone can't be downloaded from {url} ({type(error).__name__}). "
+            "Either run `cropwalk fetch -o backbones` on a computer that reaches Hugging Face, "
+            "carry that folder over and add `--backbones backbones`; or set HF_ENDPOINT to the "
+            "address of a Hugging Face mirror."
+        ) from error

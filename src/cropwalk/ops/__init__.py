@@ -1,0 +1,1 @@
+"""NumPy arithmetic that training and prediction share."""

@@ -1,0 +1,74 @@
+"""Overlap between boxes, in time that follows their number. Boxes are (N, 4) xyxy arrays."""
+
+import numpy as np
+
+from cropwalk.core.types import Array
+
+
+def iou(a: Array, b: Array) -> Array:
+    """Intersection over union of each box of `a` with the same row of `b`."""
+    shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0).prod(axis=1)
+    both = (a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1)
+    return np.asarray(shared / np.maximum(both - shared, 1e-12))
+
+
+def _runs(lengths: Array) -> tuple[Array, Array]:
+    """For lengths (2, 3): the runs (0, 0, 1, 1, 1) and the places in them (0, 1, 0, 1, 2)."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+
+
+def _cell_key(column_row: Array) -> Array:
+    return np.asarray(column_row[:, 1] * 2**31 + column_row[:, 0])
+
+
+def _cells(boxes: Array, cell_px: float) -> tuple[Array, Array]:
+    """Every pair of a box's index and the key of a grid cell that it touches."""
+    corners = np.floor(boxes / cell_px).astype(np.int64)
+    span = corners[:, 2:] - corners[:, :2] + 1
+    box, place = _runs(span.prod(axis=1))
+    row, column = np.divmod(place, span[box, 0])
+    return box, _cell_key(corners[box, :2] + np.column_stack([column, row]))
+
+
+def overlaps(a: Array, b: Array, least_iou: float) -> tuple[Array, Array, Array]:
+    """Indices into `a` and `b`, and the IoU, of all pairs that reach `least_iou` (above 0)."""
+    found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
+    if len(a) and len(b):
+        cell_px = max(
+            1.0, *(2 * float(np.sqrt(((x[:, 2:] - x[:, :2]) ** 2).mean())) for x in (a, b))
+        )
+        in_b, key_b = _cells(b, cell_px)
+        order = np.argsort(key_b)
+        in_b, key_b = in_b[order], key_b[order]
+        batch = 8192  # Bounds the memory of the candidate pairs.
+        for start in range(0, len(a), batch):
+            in_a, key_a = _cells(a[start : start + batch], cell_px)
+            first = np.searchsorted(key_b, key_a, "left")
+            entry, place = _runs(np.searchsorted(key_b, key_a, "right") - first)
+            i, j = in_a[entry] + start, in_b[first[entry] + place]
+            # A pair may share several cells: it counts in the one where its overlap begins.
+            corner = np.floor(np.maximum(a[i, :2], b[j, :2]) / cell_px).astype(np.int64)
+            once = _cell_key(corner) == key_a[entry]
+            i, j = i[once], j[once]
+            value = iou(a[i], b[j])
+            close = value >= least_iou
+            found.append((i[close], j[close], value[close]))
+    i, j, value = map(np.concatenate, zip(*found, strict=True))
+    return i, j, value
+
+
+def nms(boxes: Array, score: Array, most_iou: float) -> Array:
+    """Indices that greedy non-maximum suppression keeps, best first.
+
+    Ties go by position, so the order of the input doesn't matter.
+    """
+    order = np.lexsort((*boxes.T, -score))
+    ranked = boxes[order]
+    better, worse, _ = overlaps(ranked, ranked, most_iou)
+    pairs = np.column_stack([better, worse])[better < worse]
+    keep = np.ones(len(boxes), bool)
+    for i, j in pairs.tolist():  # `overlaps` gives the pairs in order of their first index.
+        if keep[i]:
+            keep[j] = False
+    return order[keep]

@@ -1,0 +1,139 @@
+"""Detection scores. Average precision is COCO's, with no cap on the boxes in an image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cropwalk.core.card import ClassScores, Scores
+from cropwalk.core.types import Array, Boxes
+from cropwalk.ops.boxes import overlaps
+
+IOUS = np.linspace(0.5, 0.95, 10)
+RECALLS = np.linspace(0, 1, 101)
+THRESHOLDS = np.arange(1, 100) / 100
+
+
+def match(found: Boxes, truth: Boxes, ious: Array = IOUS) -> Array:
+    """(N, len(ious)): the true box that each found box is credited with, or -1.
+
+    The most confident box takes the free true box of its class that it overlaps most, and so on.
+    """
+    i, j, value = overlaps(found.xyxy_px, truth.xyxy_px, float(ious.min()))
+    order = np.lexsort((-j, -value, i, -found.confidence[i]))
+    order = order[found.label[i[order]] == truth.label[j[order]]]
+    credited = np.full((len(ious), len(found)), -1)
+    for row, least in zip(credited, ious, strict=True):
+        close = order[value[order] >= least]
+        taken: set[int] = set()
+        for box, true in zip(i[close].tolist(), j[close].tolist(), strict=True):
+            if true not in taken and row[box] < 0:
+                row[box] = true
+                taken.add(true)
+    return credited.T
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Found boxes, most confident first, against `true` labelled ones.
+
+    `hit` is (N, IoUs). A box counts `weight` times, when its image stands for several.
+    """
+
+    confidence: Array
+    hit: Array
+    weight: Array
+    true: float
+
+    def precision_by_recall(self) -> Array:
+        """(IoUs, 101): the best precision at each of `RECALLS` or beyond."""
+        curves = []
+        for hit in self.hit.T:
+            right = np.cumsum(hit * self.weight)
+            best = np.maximum.accumulate((right / np.cumsum(self.weight))[::-1])[::-1]
+            curves.append(np.append(best, 0)[np.searchsorted(right / self.true, RECALLS)])
+        return np.array(curves)
+
+    def at(self, thresholds: Array) -> Array:
+        """(3, T): precision, recall and F1 at an IoU of 0.5."""
+        kept = np.searchsorted(-self.confidence, -thresholds, "right")
+        right = np.append(0, np.cumsum(self.hit[:, 0] * self.weight))[kept]
+        said = np.append(0, np.cumsum(self.weight))[kept]
+        of = np.stack([said, np.full(len(said), self.true), (said + self.true) / 2])
+        return np.asarray(right / np.maximum(of, 1e-12))
+
+
+class Tally:
+    """Found and true boxes of many images, matched.
+
+    Average precision ranks every reading of an object, alternatives included. Precision, recall
+    and F1 describe the table that a survey writes, so they count each object once.
+    """
+
+    def __init__(
+        self,
+        found: Sequence[Boxes],
+        truth: Sequence[Boxes],
+        classes: Sequence[str],
+        weights: Sequence[float] | None = None,
+    ) -> None:
+        self.classes = classes
+        self._found, self._truth = found, truth
+        self._weights = np.ones(len(found)) if weights is None else np.array(weights)
+        self._objects = [boxes[~boxes.alternative] for boxes in found]
+        self.by_class, _ = self._rank(found, IOUS)
+        self._objects_by_class, self.pooled = self._rank(self._objects, IOUS[:1])
+
+    def _rank(self, found: Sequence[Boxes], ious: Array) -> tuple[list[Ranking], Ranking]:
+        hit = np.vstack([match(*pair, ious) >= 0 for pair in zip(found, self._truth, strict=True)])
+        weight = np.repeat(self._weights, [len(boxes) for boxes in found])
+        true_weight = np.repeat(self._weights, [len(boxes) for boxes in self._truth])
+        true = np.bincount(Boxes.joined(self._truth).label, true_weight, len(self.classes))
+        boxes = Boxes.joined(found)
+        order = np.argsort(-boxes.confidence, kind="stable")
+
+        def ranking(rows: Array, true: float) -> Ranking:
+            return Ranking(boxes.confidence[rows], hit[rows], weight[rows], true)
+
+        each = [ranking(order[boxes.label[order] == k], count) for k, count in enumerate(true)]
+        return each, ranking(order, true.sum())
+
+    def best_threshold(self) -> float:
+        """The middle of the thresholds whose F1 is within 1 % of the best."""
+        f1 = self.pooled.at(THRESHOLDS)[2]
+        good = THRESHOLDS[f1 >= 0.99 * f1.max()]
+        return float(good[len(good) // 2])
+
+    def scores(self, threshold: float) -> Scores:
+        def scored(boxes: int, objects: Ranking, readings: list[Ranking]) -> ClassScores:
+            precision, recall, f1 = objects.at(np.array([threshold]))[:, 0]
+            curves = np.array([each.precision_by_recall() for each in readings if each.true])
+            return ClassScores(
+                boxes=boxes,
+                precision=precision if (objects.confidence >= threshold).any() else None,
+                recall=recall if boxes else None,
+                f1=f1 if boxes else None,
+                map50=curves[:, 0].mean() if boxes else None,
+                map50_95=curves.mean() if boxes else None,
+            )
+
+        counts = np.bincount(Boxes.joined(self._truth).label, minlength=len(self.classes))
+        by_class = {
+            name: scored(counts[k], self._objects_by_class[k], [self.by_class[k]])
+            for k, name in enumerate(self.classes)
+        }
+        overall = scored(counts.sum(), self.pooled, self.by_class)
+        return Scores(**overall.model_dump(), threshold=threshold, by_class=by_class)
+
+    def mistakes(self, image: int, threshold: float) -> tuple[Boxes, Boxes]:
+        """An image's found boxes that are wrong, and its true boxes that were missed.
+
+        A missed box carries the confidence of the best reading that did match it, or 0.
+        """
+        truth, found, objects = self._truth[image], self._found[image], self._objects[image]
+        objects = objects[objects.confidence >= threshold]
+        credited = match(objects, truth, IOUS[:1])[:, 0]
+        nearly = np.zeros(len(truth) + 1)  # The spare slot takes the readings that match nothing.
+        nearly[match(found, truth, IOUS[:1])[:, 0]] = found.confidence
+        truth = Boxes(truth.xyxy_px, truth.label, nearly[:-1], truth.alternative)
+        return objects[credited < 0], truth[~np.isin(np.arange(len(truth)), credited)]

@@ -1,0 +1,31 @@
+"""Choosing windows, apart from reading them."""
+
+from itertools import pairwise
+
+from cropwalk.core.types import Rect
+
+ALIGN_PX = 16
+"""The networks' coarsest stride. Windows start and end on multiples of it."""
+
+
+def round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+def grid(area: Rect, most_width: int, most_height: int, align: int = 1) -> list[list[Rect]]:
+    """Rows of nearly equal rectangles that cover `area` once, cut at multiples of `align`."""
+
+    def cuts(start: int, end: int, most: int) -> list[tuple[int, int]]:
+        count = -(-(end - start) // max(most // align * align, align))
+        step = round_up(-(-(end - start) // count), align)
+        return list(pairwise([*range(start, end, step), end]))
+
+    across = cuts(area.x0, area.x1, most_width)
+    down = cuts(area.y0, area.y1, most_height)
+    return [[Rect(x0, y0, x1, y1) for x0, x1 in across] for y0, y1 in down]
+
+
+def with_halo(core: Rect, halo_px: int, image: Rect) -> Rect:
+    """What a network must see to answer for `core`: a halo round it, as far as the image goes."""
+    x0, y0, x1, y1 = core.grown(round_up(halo_px, ALIGN_PX)).overlap(image)
+    return Rect(x0, y0, round_up(x1, ALIGN_PX), round_up(y1, ALIGN_PX))

@@ -1,0 +1,1 @@
+"""Streaming imagery through a model, and resuming."""

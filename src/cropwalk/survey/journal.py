@@ -1,0 +1,125 @@
+"""The record of a run, in its results folder, from which a killed run carries on."""
+
+import hashlib
+import io
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from cropwalk.core.errors import CropwalkError
+from cropwalk.core.folders import JOURNAL, refuse_occupied, staged
+from cropwalk.core.types import Array
+
+_TABLES = """
+create table if not exists run (fingerprint text, finished integer);
+create table if not exists written (name text, digest text, unique (name, digest));
+create table if not exists parts (
+    image text, part integer, candidates blob, picture blob, primary key (image, part)
+);
+"""
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Journal:
+    """Each part is a row of an image's windows: its candidates, and perhaps a strip of overview."""
+
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        self._folder, self._database = folder, database
+
+    def done(self) -> set[tuple[str, int]]:
+        return set(self._database.execute("select image, part from parts"))
+
+    def add(self, image: str, part: int, candidates: Array, picture: bytes | None) -> None:
+        blob = io.BytesIO()
+        np.save(blob, candidates, allow_pickle=False)
+        with self._database:
+            row = image, part, blob.getvalue(), picture
+            self._database.execute("insert or replace into parts values (?, ?, ?, ?)", row)
+
+    def _column(self, column: str, image: str) -> list[bytes]:
+        query = f"select {column} from parts where image = ? order by part"
+        return [value for (value,) in self._database.execute(query, (image,)) if value]
+
+    def candidates(self, image: str) -> Array:
+        return np.vstack([np.load(io.BytesIO(blob)) for blob in self._column("candidates", image)])
+
+    def pictures(self, image: str) -> list[bytes]:
+        return self._column("picture", image)
+
+    def _written(self) -> set[tuple[str, str]]:
+        return set(self._database.execute("select name, digest from written"))
+
+    def edited(self) -> list[Path]:
+        """Results that are no longer as a run here wrote them."""
+        written = self._written()
+        paths = sorted({self._folder / name for name, _ in written})
+        return [
+            path for path in paths if path.exists() and (path.name, _digest(path)) not in written
+        ]
+
+    @contextmanager
+    def publishing(self) -> Iterator[Path]:
+        """A folder to write the results into. They replace all earlier results together."""
+        with staged(self._folder) as incoming:
+            yield incoming
+            new = {path.name: _digest(path) for path in incoming.iterdir()}
+            with self._database:
+                self._database.executemany(
+                    "insert or ignore into written values (?, ?)", new.items()
+                )
+        for path in self._folder.iterdir():
+            if path.name not in new and path.name in {name for name, _ in self._written()}:
+                path.unlink()
+        with self._database:
+            self._database.execute("delete from written")
+            self._database.executemany("insert into written values (?, ?)", new.items())
+            self._database.execute("update run set finished = 1")
+
+
+@contextmanager
+def open_journal(folder: Path, fingerprint: str, overwrite: bool) -> Iterator[Journal]:
+    """The journal of the run with this fingerprint, new or to carry on. It locks the folder."""
+    path = folder / JOURNAL
+    if not (overwrite or path.exists()):
+        refuse_occupied(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with closing(sqlite3.connect(path, timeout=0.5)) as database:
+            database.executescript(
+                "pragma locking_mode = exclusive; pragma journal_mode = wal; "
+                f"pragma synchronous = normal; begin exclusive; {_TABLES} commit;"
+            )
+            journal = Journal(folder, database)
+            run = database.execute("select fingerprint, finished from run").fetchone()
+            is_same = bool(run) and run[0] == fingerprint
+            if run and not overwrite:
+                if not is_same:
+                    raise CropwalkError(
+                        f"{folder} holds the results of other inputs, another model or other "
+                        "options. Choose another folder, or add --overwrite."
+                    )
+                if edited := journal.edited():
+                    raise CropwalkError(
+                        f"{edited[0]} was changed after it was written, and would be replaced. "
+                        "Choose another folder, or add --overwrite."
+                    )
+            if not is_same or (overwrite and run[1]):
+                with database:
+                    database.execute("delete from parts")
+                    database.execute("delete from run")
+                    database.execute("insert into run values (?, 0)", (fingerprint,))
+            yield journal
+    except sqlite3.Error as error:
+        mend = {
+            "database is locked": "Another run is using this folder: wait, or choose another",
+            "file is not a database": "Delete it and add --overwrite",
+            "database disk image is malformed": "Delete it and add --overwrite",
+        }.get(str(error), "Check the folder's permissions and free space, then run again")
+        raise CropwalkError(f"{path}: {error}. {mend}.") from error

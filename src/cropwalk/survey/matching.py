@@ -1,0 +1,90 @@
+"""Matching imagery to a model: its bands, its pixel values and its ground resolution."""
+
+from collections.abc import Sequence
+
+from cropwalk.core.card import ModelCard, Scaling
+from cropwalk.core.errors import FileError
+from cropwalk.core.progress import Log
+from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.view import Rendering
+
+SAME_WITHIN = 0.02
+"""Resolutions this close are taken as equal, which spares the resampling."""
+MOST_ENLARGEMENT = 8
+"""Imagery this many times coarser than a model's can't show its objects."""
+
+
+def resampling(
+    scene: Scene, gsd_m: tuple[float, float] | None, to_m: float | None
+) -> tuple[float, float]:
+    """The scale that takes a scene at `gsd_m` to `to_m`; 1 if either is unknown."""
+    if not (gsd_m and to_m):
+        return 1, 1
+    x, y = (1 if abs(side / to_m - 1) < SAME_WITHIN else side / to_m for side in gsd_m)
+    if not 1 / 256 <= min(x, y) <= max(x, y) <= MOST_ENLARGEMENT:
+        raise FileError(
+            scene.path,
+            f"has pixels of {max(gsd_m):.3g} m, too unlike the model's {to_m:.3g} m. Check its "
+            "CRS, give its true resolution with --gsd, or train on imagery like it.",
+        )
+    return x, y
+
+
+def renderings_for(
+    scenes: Sequence[Scene],
+    card: ModelCard,
+    gsd_m: float | None,
+    pixel_range: tuple[float, float] | None,
+    log: Log,
+) -> list[tuple[Scene, Rendering]]:
+    """How to show each scene to the model. Those that it can't be shown are skipped.
+
+    `gsd_m` is the scenes' resolution. Where a scene knows its own and the model doesn't, it is the
+    model's, since that is the one missing.
+    """
+    scaling = card.scaling
+    if pixel_range:
+        scaling = Scaling.uniform(scaling.pixel_type, len(card.bands), *pixel_range)
+    matched = []
+    for scene in scenes:
+        own_m, model_m = scene.gsd_m, card.gsd_m
+        if gsd_m and own_m and not model_m:
+            model_m = gsd_m
+            log.note(f"--gsd is taken as that of the model's training imagery: {gsd_m:g} m")
+        elif gsd_m:
+            own_m = gsd_m, gsd_m
+        if not model_m and own_m:
+            log.note(
+                "The model's training imagery has no known ground resolution, so this is read "
+                "pixel for pixel. If they differ, give the training imagery's in metres with --gsd"
+            )
+        elif model_m and not own_m:
+            log.note(
+                "These images have no known ground resolution, so they are read pixel for pixel, as "
+                f"if at the model's {model_m:.3g} m. If theirs differs, give it with --gsd"
+            )
+        try:
+            scene.band_indices(card.bands)
+            if not pixel_range:
+                require_pixel_type(scene, scaling.pixel_type, "--pixel-range LOW HIGH")
+            x, y = resampling(scene, own_m, model_m)
+        except FileError as error:
+            log.skip(error)
+            continue
+        if (x, y) != (1, 1):
+            log.note(f"Resampled to the model's ground resolution of {model_m:.3g} m")
+        matched.append((scene, Rendering(card.bands, scaling, (x * card.scale, y * card.scale))))
+    return matched
+
+
+def require_pixel_type(scene: Scene, pixel_type: str, option: str | None = None) -> None:
+    """Refuse another type of pixel, whose values could be on any scale."""
+    if scene.pixel_type != pixel_type and not all(
+        "float" in t for t in (scene.pixel_type, pixel_type)
+    ):
+        mend = f", or give its values for black and white with {option}" if option else ""
+        raise FileError(
+            scene.path,
+            f"has {scene.pixel_type} pixels, but the training imagery has {pixel_type}, so its "
+            f"brightness is unknown. Export it like the training imagery{mend}.",
+        )

@@ -1,0 +1,103 @@
+"""Scenes as a stream of windows. Each block of a file is decoded once, and soon let go."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.threads import ordered_map
+from cropwalk.core.types import Array, Patch, Rect
+from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.view import Rendering, View
+from cropwalk.ops.windows import ALIGN_PX, grid, with_halo
+
+ROW_BYTES = 96 * 2**20
+"""Windows get lower as an image gets wider, so that a row of them stays about this size."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A scene, and how it is cut: into `parts` rows of windows, the units of resuming."""
+
+    scene: Scene
+    rendering: Rendering
+    window_px: int
+    halo_px: int
+
+    @property
+    def parts(self) -> int:
+        size = self.rendering.size(self.scene)
+        value_bytes = 1 if self.rendering.scaling.pixel_type == "uint8" else 4
+        fitting = ROW_BYTES // (size.width * len(self.rendering.bands) * value_bytes)
+        return -(-size.height // max(min(self.window_px, max(fitting, 256)), 2 * ALIGN_PX))
+
+    def cores(self, image: Rect) -> Iterator[list[Rect]]:
+        """For each part, the cores of its windows. Together they cover the `image` once."""
+        tops = np.linspace(0, image.height / ALIGN_PX, self.parts + 1).astype(int) * ALIGN_PX
+        for top, bottom in zip(
+            tops[:-1].tolist(), [*tops[1:-1].tolist(), image.height], strict=True
+        ):
+            yield grid(
+                Rect(0, top, image.width, bottom),
+                self.window_px,
+                2 * image.height + ALIGN_PX,
+                ALIGN_PX,
+            )[0]
+
+
+@dataclass(frozen=True)
+class Window:
+    """`pieces` cover `rect`, which is `core` and a halo. The window answers for its core alone."""
+
+    job: Job
+    part: int
+    is_last_of_part: bool
+    core: Rect
+    rect: Rect
+    pieces: list[Patch]
+    scale: Array
+
+
+def windows(
+    jobs: Sequence[Job], done: Collection[tuple[str, int]], readers: int
+) -> Iterator[Window | FileError]:
+    """The windows of every part that isn't `done`, in order, and the error of any broken file."""
+
+    def opened(job: Job) -> tuple[Job, ExitStack, View] | FileError:
+        stack = ExitStack()
+        try:
+            return job, stack, stack.enter_context(job.rendering.of(job.scene))
+        except FileError as error:
+            return error
+
+    wanted = (j for j in jobs if any((j.scene.name, part) not in done for part in range(j.parts)))
+    # Opening decodes a photo, so the next ones are opened meanwhile.
+    for each in ordered_map(opened, wanted, readers):
+        if isinstance(each, FileError):
+            yield each
+            continue
+        job, stack, view = each
+        with stack:
+            try:
+                yield from _windows_of(job, view, done)
+            except FileError as error:
+                yield error
+
+
+def _windows_of(job: Job, view: View, done: Collection[tuple[str, int]]) -> Iterator[Window]:
+    strips: Iterator[list[Patch]] | None = None
+    held: list[Patch] = []
+    for part, cores in enumerate(job.cores(view.rect)):
+        if (job.scene.name, part) in done:
+            continue
+        rects = [with_halo(core, job.halo_px, view.rect) for core in cores]
+        top, bottom = rects[0].y0, min(rects[0].y1, view.rect.y1)
+        strips = strips or view.strips(top)
+        held = [piece for piece in held if piece.rect.y1 > top]
+        while not held or held[-1].rect.y1 < bottom:
+            held += next(strips)
+        for core, rect in zip(cores, rects, strict=True):
+            pieces = [piece for piece in held if piece.rect.overlap(rect).area]
+            yield Window(job, part, core is cores[-1], core, rect, pieces, view.scale)

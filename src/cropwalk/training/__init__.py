@@ -1,0 +1,1 @@
+"""The one training loop, and the crops, losses and export round it."""

@@ -1,6 +1,7 @@
 """`evaluate`: a model's scores on labelled imagery."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def evaluate(
     The table in `out` goes down to a confidence of 0.001, so that other tools can score it too.
     """
     log, out = Log(progress), Path(out)
-    settings = Settings("evaluate", LEAST_CONFIDENCE, band_names(bands), gsd, pixel_range)
+    settings = Settings(LEAST_CONFIDENCE, band_names(bands), gsd, pixel_range)
     with os_errors(out):
         loaded = Model.load(Path(model))
         card = loaded.card
@@ -67,6 +68,9 @@ def evaluate(
         }
         scenes = [item.scene for item in dataset.items]
         files = {scene.name: scene.path for scene in scenes}
+        every = Boxes.joined(list(truth.values()))
+        digest = hashlib.sha256(every.xyxy_px.tobytes() + every.label.tobytes()).hexdigest()
+        settings = replace(settings, labels_digest=digest)
         with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as run:
             surveyed, folder = run
             true = [truth[found.scene.name] for found in surveyed]

@@ -80,7 +80,7 @@ def predict(
         loaded = Model.load(Path(model))
         card = loaded.card
         least = card.threshold if min_confidence is None else max(min_confidence, LEAST_CONFIDENCE)
-        settings = Settings("predict", least, band_names(bands), gsd, pixel_range, window)
+        settings = Settings(least, band_names(bands), gsd, pixel_range, window)
         files = named_images([Path(path) for path in paths])
         scenes = inspect_all(files, settings.bands, log)
         with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as run:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -28,12 +29,12 @@ LEAST_WINDOW_PX, MOST_WINDOW_PX = 64, 4096
 class Settings:
     """All the options that change a survey's results."""
 
-    verb: str
     least: float
     bands: list[str] | None
     gsd: float | None
     pixel_range: tuple[float, float] | None
     window: int | None = None
+    labels_digest: str | None = None
 
     def __post_init__(self) -> None:
         require_positive(gsd=self.gsd)
@@ -73,7 +74,11 @@ def surveying(
         surveyed = detect(jobs, running, card, settings.least, journal, log)
         require_any(surveyed, log)
         log.progress.stage("Writing the results")
-        with journal.publishing() as folder:
-            table.write_boxes(folder / "results.csv", surveyed, card.classes)
-            gis.write_boxes(folder / "results.gpkg", surveyed, card.classes)
+        with journal.publishing() as folder, ThreadPoolExecutor(2) as pool:
+            writers = [
+                pool.submit(gis.write_boxes, folder / "results.gpkg", surveyed, card.classes),
+                pool.submit(table.write_boxes, folder / "results.csv", surveyed, card.classes),
+            ]
             yield surveyed, folder
+            for writer in writers:
+                writer.result()

@@ -28,7 +28,7 @@ from cropwalk.survey.matching import require_pixel_type, resampling
 from cropwalk.training.store import TileStore
 
 DEFAULT_MINUTES = 5.0
-WINDOW_PX = 1280
+WINDOW_PX = 1536
 FEW_BOXES = 10
 
 
@@ -99,28 +99,29 @@ def train(
         fit = loop.fit(net, task, detect.RECIPE, budget, running.pick_device(device), log.progress)
 
         log.progress.stage("Saving the model")
-        threshold = fit.validation.best_threshold()
-        card = ModelCard(
-            architecture=arch,
-            backbone=weights.BACKBONE,
-            pretrained=pretrained,
-            classes=dataset.classes,
-            bands=shown.bands,
-            scaling=shown.scaling,
-            scale=shown.scale[0],
-            gsd_m=gsd_m,
-            stride_px=net.stride_px,
-            window_px=WINDOW_PX,
-            halo_px=net.halo_px,
-            threshold=threshold,
-            validation=fit.validation.scores(threshold),
-            held_out=held_out,
-            seed=seed,
-            steps=fit.steps,
-            history=fit.history,
-        )
         with staged(out) as folder:
-            export.export(fit.net, len(card.bands), card.scaling.pixel_type == "uint8", folder)
+            tally, is_int8 = export.export(fit, task, folder)
+            threshold = tally.best_threshold()
+            card = ModelCard(
+                architecture=arch,
+                backbone=weights.BACKBONE,
+                pretrained=pretrained,
+                classes=dataset.classes,
+                bands=shown.bands,
+                scaling=shown.scaling,
+                scale=shown.scale[0],
+                gsd_m=gsd_m,
+                stride_px=net.stride_px,
+                window_px=WINDOW_PX,
+                halo_px=net.halo_px,
+                int8=is_int8,
+                threshold=threshold,
+                validation=tally.scores(threshold),
+                held_out=held_out,
+                seed=seed,
+                steps=fit.steps,
+                history=fit.history,
+            )
             (folder / CARD_FILE).write_text(card.model_dump_json(indent=2), "utf-8")
     if (card.validation.f1 or 0) < 0.2:
         log.note("This model finds little that is right. Train for longer, or label more objects")

@@ -1,5 +1,7 @@
 """The verbs as commands."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -177,4 +179,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A console may lack a class name's letters.
             stream.reconfigure(errors="backslashreplace")
+    # Imports make many objects and no garbage: don't search them for cycles, now or at the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="cropwalk")

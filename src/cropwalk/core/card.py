@@ -8,6 +8,7 @@ FORMAT_VERSION = 1
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 NETWORK_FILE = "network.xml"
+INT8_FILE = "network-int8.xml"
 
 
 class Record(BaseModel):
@@ -68,6 +69,7 @@ class ModelCard(Record):
     stride_px: PositiveInt
     window_px: PositiveInt
     halo_px: int = Field(ge=0)
+    int8: bool
     threshold: float = Field(ge=0, le=1)
     validation: Scores
     held_out: str

@@ -1,9 +1,47 @@
 """The only import of OpenVINO, which reports usage to its maker unless told not to first."""
 
 import os
+import platform
+import threading
+
+from cropwalk.core.types import Array
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino as ov
 
-__all__ = ["ov"]
+__all__ = ["HAS_INT8", "Compiled", "float_precision", "ov"]
+
+HAS_INT8 = platform.machine().lower() in ("x86_64", "amd64")
+"""The processors for which the int8 networks are made."""
+MOST_STREAMS = 4
+"""Each stream holds one window's activations. Further cores work inside the streams."""
+
+
+def float_precision() -> str:
+    return "bf16" if "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+
+
+class Compiled:
+    """A graph from (H, W, bands) pixels to a raw output. Up to `streams` threads may call it."""
+
+    def __init__(self, graph: ov.Model, precision: str = "f32") -> None:
+        core = ov.Core()
+        self.streams: int = min(core.get_property("CPU", "RANGE_FOR_STREAMS")[1], MOST_STREAMS)
+        settings = {
+            "PERFORMANCE_HINT": "THROUGHPUT",
+            "NUM_STREAMS": str(self.streams),
+            "INFERENCE_PRECISION_HINT": precision,
+            "ENABLE_CPU_PINNING": False,  # The reader shares these cores.
+        }
+        self._compiled = core.compile_model(graph, "CPU", settings)
+        self._local = threading.local()
+
+    def __call__(self, pixels: Array) -> Array:
+        if not hasattr(self._local, "request"):
+            self._local.request = self._compiled.create_infer_request()
+        request = self._local.request
+        request.start_async(pixels[None], share_inputs=True)
+        request.wait()
+        raw: Array = request.get_output_tensor().data[0].copy()
+        return raw

@@ -28,7 +28,7 @@ def absolute(path: Path) -> Path:
 def files_in(folder: Path) -> list[Path]:
     """All files below `folder`, in order, but for hidden ones and earlier results."""
     found: list[Path] = []
-    seen = set()
+    seen: set[str] = set()
 
     def refuse(error: OSError) -> None:
         raise error
@@ -99,7 +99,7 @@ def _is_turned(tiff: Path) -> bool:
     """Whether a TIFF has an orientation, which GDAL would ignore."""
     try:
         with TiffImagePlugin.TiffImageFile(tiff) as image:
-            return image.tag_v2.get(ExifTags.Base.Orientation, 1) != 1
+            return bool(image.tag_v2.get(ExifTags.Base.Orientation, 1) != 1)
     except (SyntaxError, OSError):  # Bands that Pillow has no mode for: not a photo.
         return False
 

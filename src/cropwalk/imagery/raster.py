@@ -129,7 +129,7 @@ class Raster(Scene):
                 dict(zip(RGB, range(3), strict=True)) if palette else by_name(names),
                 "uint8" if palette else data.dtypes[0],
                 place,
-                place and place.gsd_m(data.width / 2, data.height / 2),
+                place.gsd_m(data.width / 2, data.height / 2) if place else None,
                 tuple(notes),
                 names.index(ALPHA) if ALPHA in names else None,
             )
@@ -139,16 +139,16 @@ class Raster(Scene):
         indices = self.band_indices(bands)
         with ExitStack() as stack:
 
-            def level(number: int | None) -> DatasetReader:
-                options = {"overview_level": number, "num_threads": "all_cpus"}
-                return stack.enter_context(rasterio.open(self.path.resolve(), **options))
+            def level(**options: int) -> DatasetReader:
+                data = rasterio.open(self.path.resolve(), num_threads="all_cpus", **options)
+                return stack.enter_context(data)
 
             with _named_errors(self.path):
-                data = level(None)
+                data = level()
                 factors = data.overviews(1)
                 if usable := [f for f in factors if most_reduction % f == 0]:
-                    overview = level(factors.index(max(usable)))
-                    data = overview if _is_faithful(level(-1), overview) else data
+                    overview = level(overview_level=factors.index(max(usable)))
+                    data = overview if _is_faithful(level(overview_level=-1), overview) else data
 
             def read(rect: Rect) -> tuple[list[Array], Array | None]:
                 with _named_errors(self.path):

@@ -95,14 +95,13 @@ class View:
         stored = wanted.overlap(self._level.rect)
         planes, valid = self._level.read(stored)
         valid = None if valid is None or valid.all() else valid
-        border = (stored.y0 - wanted.y0, wanted.y1 - stored.y1)
-        border += (stored.x0 - wanted.x0, wanted.x1 - stored.x1)
+        left, top, right, bottom = np.abs(np.subtract(wanted, stored)).tolist()
         made = working(around)
         rect = working(units).overlap(self.rect)
 
         def resized(plane: Array) -> Array:
-            if any(border):
-                plane = cv2.copyMakeBorder(plane, *border, cv2.BORDER_REPLICATE)
+            if stored != wanted:
+                plane = cv2.copyMakeBorder(plane, top, bottom, left, right, cv2.BORDER_REPLICATE)
             for _ in range(self._halvings):
                 plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             if plane.shape != (made.height, made.width):

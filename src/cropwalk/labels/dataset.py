@@ -14,7 +14,7 @@ from cropwalk.core.types import Boxes
 from cropwalk.imagery.find import inspect_all, named_images
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.formats import KNOWN, label_files, read_sheets
-from cropwalk.labels.layout import Layout, split_named
+from cropwalk.labels.layout import Layout
 from cropwalk.labels.sheet import Sheet
 
 
@@ -110,24 +110,18 @@ def _splits_for(purpose: str, data: Path, layout: Layout, log: Log) -> set[str |
                 log.note(f"Scoring the {split} split of {data}")
                 return {split}
         return present
-    siblings = (path.name for path in layout.folder.parent.iterdir())
-    is_test = split_named([layout.folder.name]) == "test" and any(
-        split_named([name]) == "train" for name in siblings
-    )
-    if is_test or present == {"test"}:
+    if layout.is_test_split() or present == {"test"}:
         raise CropwalkError(f"{data} is a test split, kept for `evaluate`. Train on other images.")
     return {"train", "val", None}
 
 
 def _boxes(sheet: Sheet, scene: Scene, classes: list[str]) -> Boxes:
     size = scene.rect[2:]
-    if sheet.size_px not in (None, size):
+    if (drawn := sheet.size_px) and drawn != size:
         raise FileError(
             sheet.source,
-            "was drawn on an image of {:g} x {:g} pixels, but {} is displayed at {} x {}. It was "
-            "resized or turned since: label it as it is now.".format(
-                *sheet.size_px, scene.name, *size
-            ),
+            f"was drawn on an image of {drawn[0]:g} x {drawn[1]:g} pixels, but {scene.name} shows "
+            f"as {size[0]} x {size[1]}. It was resized or turned since: label it as it is now.",
         )
     boxes = Boxes.of(sheet.corners, np.searchsorted(classes, sheet.names))
     return boxes.moved(size) if sheet.unit == "fractions" else boxes

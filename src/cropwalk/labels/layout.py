@@ -64,6 +64,13 @@ class Layout:
                     continue
                 self.splits.update({name: split for name in members if name})
 
+    def is_test_split(self) -> bool:
+        """Whether the folder is itself a `test` split: one that lies beside a `train`."""
+        folder = self.folder.parent if self.folder.name.lower() in _CONTAINERS else self.folder
+        return split_named([folder.name]) == "test" and any(
+            split_named([path.name]) == "train" for path in folder.parent.iterdir()
+        )
+
     def split_of(self, label_file: Path) -> str | None:
         """The split that a label file's place or name gives, as in `instances_val2017.json`."""
         path = absolute(label_file)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
@@ -46,12 +46,9 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """A text file as Notepad or Excel saves it, on a Western or a Chinese computer."""
-    text = from_bytes(
-        read_bytes(path), cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"]
-    ).best()
-    if text is None:
-        raise FileError(path, "is not readable text. Save it again as UTF-8.")
-    return str(text)
+    # GB2312 is the everyday part of GB18030. The whole would also accept Western text, wrongly.
+    text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "gb2312", "cp1252", "gb18030"])
+    return text.unicode_markup or ""
 
 
 def column_key(name: str) -> str:

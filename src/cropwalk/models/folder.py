@@ -40,12 +40,6 @@ class Model:
         except (ValueError, KeyError, TypeError) as error:
             raise FileError(path, f"is damaged ({error}). Restore it, or train again.") from error
 
-    def network(self) -> tuple[bytes, bytes]:
-        """The exported graph, and its weights."""
-        path = self.folder / NETWORK_FILE
-        return path.read_bytes(), path.with_suffix(".bin").read_bytes()
-
     def fingerprint(self) -> str:
-        return hashlib.sha256(
-            b"".join([self.card.model_dump_json().encode(), *self.network()])
-        ).hexdigest()
+        weights = (self.folder / NETWORK_FILE).with_suffix(".bin").read_bytes()
+        return hashlib.sha256(self.card.model_dump_json().encode() + weights).hexdigest()

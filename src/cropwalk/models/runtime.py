@@ -1,18 +1,14 @@
 """Running a model: through OpenVINO with no import of torch, or through torch on a GPU."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from cropwalk.core.card import NETWORK_FILE, WEIGHTS_FILE
+from cropwalk.core.card import CARD_FILE, INT8_FILE, NETWORK_FILE, WEIGHTS_FILE
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
-from cropwalk.core.vino import ov
+from cropwalk.core.vino import HAS_INT8, Compiled, float_precision, ov
 from cropwalk.models.folder import Model
-
-MOST_STREAMS = 4
-"""Each stream holds one window's activations. Further cores work inside the streams."""
 
 
 @dataclass(frozen=True)
@@ -29,31 +25,18 @@ def start(model: Model, device: str | None) -> Runtime:
 
 
 def _openvino(model: Model) -> Runtime:
-    core = ov.Core()
-    precision = "bf16" if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
-    streams = min(core.get_property("CPU", "RANGE_FOR_STREAMS")[1], MOST_STREAMS)
-    settings = {
-        "PERFORMANCE_HINT": "THROUGHPUT",
-        "NUM_STREAMS": str(streams),
-        "INFERENCE_PRECISION_HINT": precision,
-        "ENABLE_CPU_PINNING": False,  # The reader shares these cores.
-    }
+    is_int8 = model.card.int8 and HAS_INT8
+    path = model.folder / (INT8_FILE if is_int8 else NETWORK_FILE)
     try:
-        compiled = core.compile_model(core.read_model(*model.network()), "CPU", settings)
+        graph = ov.Core().read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
     except RuntimeError as error:
-        path = model.folder / NETWORK_FILE
         raise FileError(path, "or its .bin is damaged. Restore both, or train again.") from error
-    local = threading.local()
-
-    def run(pixels: Array) -> Array:
-        if not hasattr(local, "request"):
-            local.request = compiled.create_infer_request()
-        local.request.start_async(pixels[None], share_inputs=True)
-        local.request.wait()
-        raw: Array = local.request.get_output_tensor().data[0].copy()
-        return raw
-
-    return Runtime(run, streams, precision)
+    sizes = [port.get_partial_shape()[3].get_length() for port in (graph.input(), graph.output())]
+    if sizes != [len(model.card.bands), 5 + len(model.card.classes)]:
+        raise FileError(path, f"has other bands or classes than {CARD_FILE} lists. Restore both.")
+    precision = "f32" if is_int8 else float_precision()
+    compiled = Compiled(graph, precision)
+    return Runtime(compiled, compiled.streams, "int8" if is_int8 else precision)
 
 
 def torch_runtime(model: Model, device: str | None) -> Runtime:

@@ -30,7 +30,7 @@ def seeded(seed: int) -> Iterator[None]:
 def has_bf16(device: torch.device) -> bool:
     """Whether the hardware computes in bfloat16. Emulating it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

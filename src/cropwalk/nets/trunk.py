@@ -17,6 +17,8 @@ from cropwalk.nets.weights import BACKBONE
 SPREAD = 58.0
 """ImageNet's standard deviation, in grey levels. Its mean is near `BLANK`."""
 FROZEN_STAGES = 3
+COARSE_BLOCKS = 4
+"""Of the six blocks at stride 16. The last two cost a sixth of the time and gain nothing."""
 
 
 def _fold_norms(stage: nn.Module) -> None:
@@ -51,7 +53,9 @@ class Trunk(nn.Module):
                 raise FileError(weights, "is damaged. Delete it and fetch it again.") from error
         parts = dict(whole.named_children())
         stem_stage = nn.Sequential(parts["conv_stem"], parts["bn1"])
-        self.stages = nn.ModuleList([stem_stage, *list(parts["blocks"].children())[:3]])
+        second, third, fourth, *_ = parts["blocks"].children()
+        fourth = nn.Sequential(*list(fourth.children())[:COARSE_BLOCKS])
+        self.stages = nn.ModuleList([stem_stage, second, third, fourth])
         if pretrained and bands == 3:
             for stage in list(self.stages)[:FROZEN_STAGES]:
                 _fold_norms(stage)

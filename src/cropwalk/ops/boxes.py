@@ -7,8 +7,10 @@ from cropwalk.core.types import Array
 
 def iou(a: Array, b: Array) -> Array:
     """Intersection over union of each box of `a` with the same row of `b`."""
-    shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0).prod(axis=1)
-    both = (a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1)
+    (ax0, ay0, ax1, ay1), (bx0, by0, bx1, by1) = a.T, b.T
+    width = np.minimum(ax1, bx1) - np.maximum(ax0, bx0)
+    shared = width.clip(0) * (np.minimum(ay1, by1) - np.maximum(ay0, by0)).clip(0)
+    both = (ax1 - ax0) * (ay1 - ay0) + (bx1 - bx0) * (by1 - by0)
     return np.asarray(shared / np.maximum(both - shared, 1e-12))
 
 
@@ -35,9 +37,7 @@ def overlaps(a: Array, b: Array, least_iou: float) -> tuple[Array, Array, Array]
     """Indices into `a` and `b`, and the IoU, of all pairs that reach `least_iou` (above 0)."""
     found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
     if len(a) and len(b):
-        cell_px = max(
-            1.0, *(2 * float(np.sqrt(((x[:, 2:] - x[:, :2]) ** 2).mean())) for x in (a, b))
-        )
+        cell_px = max(1.0, *(float(np.sqrt(((x[:, 2:] - x[:, :2]) ** 2).mean())) for x in (a, b)))
         in_b, key_b = _cells(b, cell_px)
         order = np.argsort(key_b)
         in_b, key_b = in_b[order], key_b[order]
@@ -47,13 +47,13 @@ def overlaps(a: Array, b: Array, least_iou: float) -> tuple[Array, Array, Array]
             first = np.searchsorted(key_b, key_a, "left")
             entry, place = _runs(np.searchsorted(key_b, key_a, "right") - first)
             i, j = in_a[entry] + start, in_b[first[entry] + place]
+            value = iou(a.take(i, axis=0), b.take(j, axis=0))
+            close = np.flatnonzero(value >= least_iou)
+            i, j, value, entry = i[close], j[close], value[close], entry[close]
             # A pair may share several cells: it counts in the one where its overlap begins.
             corner = np.floor(np.maximum(a[i, :2], b[j, :2]) / cell_px).astype(np.int64)
             once = _cell_key(corner) == key_a[entry]
-            i, j = i[once], j[once]
-            value = iou(a[i], b[j])
-            close = value >= least_iou
-            found.append((i[close], j[close], value[close]))
+            found.append((i[once], j[once], value[once]))
     i, j, value = map(np.concatenate, zip(*found, strict=True))
     return i, j, value
 

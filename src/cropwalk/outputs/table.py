@@ -1,43 +1,41 @@
 """`results.csv`: UTF-8 with a byte-order mark, which is how Excel knows the encoding."""
 
-import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from cropwalk.core.types import Array
 from cropwalk.survey.found import Found
 
 BATCH_ROWS = 20_000
 
 
-def as_text(text: str) -> str:
-    """With an apostrophe in front if a spreadsheet would take it for a formula."""
-    return f"'{text}" if text.lstrip()[:1] in tuple("=+-@") else text
-
-
-def _cells(values: Array, decimals: int) -> Iterator[list[object]]:
-    """Each column, rounded, with an empty cell for NaN."""
-    for column in values.round(decimals).T:
-        yield np.where(np.isnan(column), "", column.astype(object)).tolist()
+def text_cell(text: str) -> str:
+    """Quoted if need be, and with an apostrophe in front if a spreadsheet would run it."""
+    text = f"'{text}" if text.lstrip()[:1] in tuple("=+-@") else text
+    # Semicolons and tabs part cells in some spreadsheets' settings.
+    return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',;"\t\r\n') else text
 
 
 def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -> None:
+    """Each row is one format operation, which takes a third of the `csv` module's time."""
     is_placed = any(found.scene.place for found in surveyed)
-    header = ["image", "label", "confidence", "xmin", "ymin", "xmax", "ymax"]
-    header += ["lon", "lat", "width_m", "height_m"] if is_placed else []
-    labels = np.array([as_text(name) for name in classes], object)
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow([*header, "alternative"])
+    place = "lon,lat,width_m,height_m," if is_placed else ""
+    labels = np.array([text_cell(name) for name in classes], object)
+    with path.open("w", encoding="utf-8-sig", newline="\r\n") as file:
+        file.write(f"image,label,confidence,xmin,ymin,xmax,ymax,{place}alternative\n")
         for found in surveyed:
-            for start in range(0, len(found.boxes), BATCH_ROWS):
-                rows = slice(start, start + BATCH_ROWS)
-                boxes = found.boxes[rows]
-                columns = [[as_text(found.scene.name)] * len(boxes), labels[boxes.label].tolist()]
-                columns += [boxes.confidence.tolist(), *boxes.xyxy_px.T.tolist()]
-                if is_placed:
-                    columns += [*_cells(found.lon_lat[rows], 9), *_cells(found.size_m[rows], 4)]
-                columns.append(np.where(boxes.alternative, "true", "false").tolist())
-                writer.writerows(zip(*columns, strict=True))
+            boxes = found.boxes
+            row = text_cell(found.scene.name).replace("%", "%%") + ",%s,%.5f" + ",%.2f" * 4
+            columns = [labels[boxes.label], boxes.confidence, *boxes.xyxy_px.T]
+            for values, cell in (
+                ((found.lon_lat, ",%.9f"), (found.size_m, ",%.4f")) if is_placed else ()
+            ):
+                is_known = not np.isnan(values).all()
+                row += (cell if is_known else ",") * 2
+                columns += list(values.T) if is_known else []
+            row += ",%s\n"
+            columns.append(np.where(boxes.alternative, "true", "false"))
+            for start in range(0, len(boxes), BATCH_ROWS):
+                batch = (column[start : start + BATCH_ROWS].tolist() for column in columns)
+                file.write("".join(map(row.__mod__, zip(*batch, strict=True))))

@@ -4,7 +4,7 @@ import hashlib
 import io
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import JOURNAL, refuse_occupied, staged
 from cropwalk.core.types import Array
 
+_OPTIONAL_RESULTS = {"results.gpkg", "scores.json"}
 _TABLES = """
 create table if not exists run (fingerprint text, finished integer);
 create table if not exists written (name text, digest text, unique (name, digest));
@@ -53,12 +54,12 @@ class Journal:
     def pictures(self, image: str) -> list[bytes]:
         return self._column("picture", image)
 
-    def _written(self) -> set[tuple[str, str]]:
+    def written(self) -> set[tuple[str, str]]:
         return set(self._database.execute("select name, digest from written"))
 
     def edited(self) -> list[Path]:
         """Results that are no longer as a run here wrote them."""
-        written = self._written()
+        written = self.written()
         paths = sorted({self._folder / name for name, _ in written})
         return [
             path for path in paths if path.exists() and (path.name, _digest(path)) not in written
@@ -74,9 +75,8 @@ class Journal:
                 self._database.executemany(
                     "insert or ignore into written values (?, ?)", new.items()
                 )
-        for path in self._folder.iterdir():
-            if path.name not in new and path.name in {name for name, _ in self._written()}:
-                path.unlink()
+        for name in _OPTIONAL_RESULTS - set(new):
+            (self._folder / name).unlink(missing_ok=True)
         with self._database:
             self._database.execute("delete from written")
             self._database.executemany("insert into written values (?, ?)", new.items())
@@ -90,6 +90,7 @@ def open_journal(folder: Path, fingerprint: str, overwrite: bool) -> Iterator[Jo
     if not (overwrite or path.exists()):
         refuse_occupied(folder)
     folder.mkdir(parents=True, exist_ok=True)
+    is_void = False
     try:
         with closing(sqlite3.connect(path, timeout=0.5)) as database:
             database.executescript(
@@ -115,7 +116,11 @@ def open_journal(folder: Path, fingerprint: str, overwrite: bool) -> Iterator[Jo
                     database.execute("delete from parts")
                     database.execute("delete from run")
                     database.execute("insert into run values (?, 0)", (fingerprint,))
-            yield journal
+            try:
+                yield journal
+            except CropwalkError:
+                is_void = not journal.written()
+                raise
     except sqlite3.Error as error:
         mend = {
             "database is locked": "Another run is using this folder: wait, or choose another",
@@ -123,3 +128,8 @@ def open_journal(folder: Path, fingerprint: str, overwrite: bool) -> Iterator[Jo
             "database disk image is malformed": "Delete it and add --overwrite",
         }.get(str(error), "Check the folder's permissions and free space, then run again")
         raise CropwalkError(f"{path}: {error}. {mend}.") from error
+    finally:
+        if is_void:  # No input could be read, so nothing here should stand in a later run's way.
+            path.unlink()
+            with suppress(OSError):
+                folder.rmdir()

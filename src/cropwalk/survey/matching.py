@@ -55,8 +55,8 @@ def renderings_for(
             own_m = gsd_m, gsd_m
         if not model_m and own_m:
             log.note(
-                "The model's training imagery has no known ground resolution, so this is read "
-                "pixel for pixel. If they differ, give the training imagery's in metres with --gsd"
+                "The model's training imagery has no known ground resolution, so this is "
+                "read pixel for pixel. If they differ, give the training imagery's with --gsd"
             )
         elif model_m and not own_m:
             log.note(

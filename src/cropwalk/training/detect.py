@@ -16,9 +16,9 @@ from cropwalk.training.loop import Recipe
 from cropwalk.training.losses import iou_and_giou, quality_focal
 from cropwalk.training.store import TileStore
 
-RECIPE = Recipe(trunk_rate=1e-3, head_rate=4e-3, weight_decay=0.05)
+RECIPE = Recipe(trunk_rate=3e-3, head_rate=6e-3, weight_decay=0.2)
 AUGMENTATION = Augmentation(
-    crop_px=192, on_object=0.8, balance=0.8, zoom=0.25, turn=0.5, splice=0.3, colour=0.5
+    crop_px=192, on_object=0.8, balance=0.8, zoom=0.3, turn=0.7, splice=0.3, colour=0.5
 )
 BATCH = 8
 SPREAD = 0.15

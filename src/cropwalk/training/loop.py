@@ -23,10 +23,10 @@ CHECKS = (0.2, 0.4, 0.6, 0.7, 0.8, 0.9)
 """The shares of the run after which it validates, beside its end."""
 CHECKING_SHARE = 0.03
 """A check is passed over while checks have taken more than this share of the time."""
-RESERVE_S, RESERVE_STEPS = 2.0, 20
+RESERVE_S, RESERVE_STEPS = 2.3, 30
 """Kept back for saving and for starting and ending the program: longer where steps are slower."""
 WARM_UP_STEPS = 20
-AVERAGED_SHARE = 0.1
+AVERAGED_SHARE = 0.2
 """The kept weights are a running mean over about this share of the steps so far."""
 
 
@@ -54,6 +54,7 @@ class Fit(Generic[V]):
     """The best network of a run, on the CPU, and its validation."""
 
     net: nn.Module
+    score: float
     validation: V
     steps: int
     history: tuple[Checkpoint, ...]
@@ -135,14 +136,13 @@ def fit(
                 share = learner.steps / budget.steps
             else:
                 used_s = budget.spent_s() - start_s
-                reserve_s = (
-                    RESERVE_S + RESERVE_STEPS * used_s / max(learner.steps, 20) + 1.5 * check_s
-                )
+                step_s = used_s / max(learner.steps, WARM_UP_STEPS)
+                reserve_s = RESERVE_S + min(RESERVE_STEPS * step_s, 5) + step_s + 2.5 * check_s
                 share = used_s / max(budget.total_s - reserve_s - start_s, 1e-9)
             progress.update(min(share, 1))
     except KeyboardInterrupt:
         if not (losses or best):
             raise
         interrupted = True
-    _, validation, kept = check() if losses or not best else best
-    return Fit(kept.cpu(), validation, learner.steps, tuple(history), interrupted)
+    score, validation, kept = check() if losses or not best else best
+    return Fit(kept.cpu(), score, validation, learner.steps, tuple(history), interrupted)

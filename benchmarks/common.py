@@ -1,0 +1,35 @@
+"""What the benchmarks share: their arguments, timing a whole command, and the peer's set-up."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+CROPWALK = [sys.executable, "-m", "cropwalk"]
+PEER_SCRIPT = Path(__file__).with_name("peer.py")
+
+
+def parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds larch and dead-trees")
+    parser.add_argument("--work", type=Path, default=Path(__file__).with_name("work"))
+    parser.add_argument("--peer", type=Path, help="the python of the peer's own environment")
+    return parser
+
+
+def timed(*command):
+    """Run a command. Returns its seconds and its peak memory in MB."""
+    start = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        sys.exit(f"Failed: {command}")
+    return round(seconds, 2), round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 1024))
+
+
+def show(**row):
+    print(json.dumps(row), flush=True)

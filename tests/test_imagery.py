@@ -92,14 +92,14 @@ def test_sixteen_bits_keep_their_precision(tmp_path, name, driver):
 
 
 @pytest.mark.parametrize("name", ["照片.JPG", "a.png", "a.tif"])
-@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
+@pytest.mark.parametrize(("orientation", "turns"), list(enumerate([0, 0, 2, 2, 1, 1, 3, 3], 1)))
 def test_photos_are_read_as_displayed(tmp_path, name, orientation, turns):
     upright = cv2.resize(noise(6, 4), (96, 64))
     exif = Image.Exif()
     exif[0x0112] = orientation
     path = write_photo(
         tmp_path / name,
-        np.rot90(upright, turns),
+        np.rot90(upright[:, ::-1] if orientation in (2, 4, 5, 7) else upright, turns),
         exif=exif,
         **({"quality": 98} if "JPG" in name else {}),
     )

@@ -16,7 +16,7 @@ from cropwalk.outputs.survey_report import write_report
 from cropwalk.survey.found import Found
 
 CLASSES = ["=1+1", "</script><script>alert('枯死木')</script>"]
-DRAWN = """() => [...document.querySelectorAll('#map canvas')].some(
+DRAWN = """() => [...document.querySelectorAll('#map canvas.leaflet-tile')].some(
     tile => tile.getContext('2d').getImageData(0, 0, 256, 256).data.some(value => value))"""
 
 
@@ -54,6 +54,7 @@ def test_the_report_zooms_filters_and_shows_names_as_text(hostile, page):
     page.goto(hostile.report.as_uri())
     assert page.inner_text("h1") == f"{len(only(hostile))} objects found in @x&amp;.tif"
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("picture.getElement().width") == pytest.approx(1024, abs=10)
     assert page.locator(".gallery figure").count() == 16
     assert page.evaluate(DRAWN)
 

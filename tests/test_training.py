@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import numpy as np
 import pytest
@@ -78,15 +79,19 @@ def test_training_ends_within_its_minutes_on_a_made_up_clock(labelled, tmp_path,
     assert 15 < clock.now < 30
 
 
-def test_ctrl_c_keeps_a_usable_model(labelled, mosaic, tmp_path):
+def test_ctrl_c_keeps_a_usable_model_even_if_pressed_again(labelled, mosaic, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without.
+
     class Impatient(cropwalk.Progress):
         def stage(self, name):
             self.left = 4 if name == "Training" else 999
+            if name == "Saving the model":
+                signal.raise_signal(signal.SIGINT)
 
         def update(self, share):
             self.left -= 1
             if not self.left:
-                raise KeyboardInterrupt
+                signal.raise_signal(signal.SIGINT)
 
     result = cropwalk.train(
         labelled, tmp_path / "m", steps=999, pretrained=False, progress=Impatient()

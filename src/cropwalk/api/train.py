@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,7 +61,7 @@ def train(
 ) -> Training:
     """Train a detector on the boxes in `data`, within `minutes` (default 5) or for `steps`.
 
-    A KeyboardInterrupt during the training ends it, and the best model so far is saved.
+    Ctrl-C during the training ends it, and the best model so far is saved.
     """
     require_positive(minutes=minutes, steps=steps, gsd=gsd)
     if minutes and steps:
@@ -70,7 +70,7 @@ def train(
         raise CropwalkError(f"--seed must be a whole number from 0, but is {seed}.")
     budget = Budget(minutes or DEFAULT_MINUTES, steps)
     log, out, rng = Log(progress), Path(out), np.random.default_rng(seed)
-    with os_errors(out), _scratch(out, overwrite) as (training, validation):
+    with os_errors(out), _scratch(out, overwrite) as (training, validation), ExitStack() as stack:
         label_path = Path(labels) if labels else None
         dataset = read_dataset(
             Path(data), "train", log, label_path, label_column, band_names(bands)
@@ -88,6 +88,7 @@ def train(
         _check_counts(Path(data), dataset.classes, training, validation, log)
 
         # torch takes seconds to import, so it waits until the input is known to be good.
+        stack.enter_context(budget.ended_by_ctrl_c())
         log.progress.stage("Training")
         from cropwalk.nets import registry, running
         from cropwalk.training import detect, export, loop
@@ -125,7 +126,7 @@ def train(
             (folder / CARD_FILE).write_text(card.model_dump_json(indent=2), "utf-8")
     if (card.validation.f1 or 0) < 0.2:
         log.note("This model finds little that is right. Train for longer, or label more objects")
-    return Training(out, card, fit.interrupted, notes=log.notes, skipped=log.skipped)
+    return Training(out, card, budget.is_interrupted, notes=log.notes, skipped=log.skipped)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """What the command prints. Users' text is always printed as text, never as markup."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import typer
@@ -13,20 +15,34 @@ from cropwalk.core.progress import Outcome, Progress
 if TYPE_CHECKING:
     from cropwalk.core.card import ClassScores, Scores
 
+LINE_EVERY_S = 30
+
 
 def say(text: object, error: bool = False) -> None:
     shown = "".join(c if c >= " " or c == "\n" else repr(c)[1:-1] for c in str(text))
     print(shown, file=sys.stderr if error else sys.stdout, flush=True)
 
 
-class Lines(Progress):
-    """For a log file: notes, and nothing that moves."""
-
+class Notes(Progress):
     def note(self, text: str) -> None:
         say(text)
 
 
-class Bars(Lines):
+class Lines(Notes):
+    """For a log file: a line with the time left, now and then."""
+
+    def stage(self, name: str) -> None:
+        self._name = name
+        self._began = self._shown = time.monotonic()
+
+    def update(self, share: float) -> None:
+        if (now := time.monotonic()) - self._shown > LINE_EVERY_S and share:
+            self._shown = now
+            left = timedelta(seconds=round((now - self._began) * (1 - share) / share))
+            say(f"{self._name}: {share:.0%}, {left} left", error=True)
+
+
+class Bars(Notes):
     """For a terminal: a bar for the current stage, with the time left."""
 
     def __init__(self) -> None:
@@ -65,7 +81,7 @@ def running() -> Iterator[Progress]:
         say(f"Error: {error}", error=True)
         raise typer.Exit(2) from None
     except KeyboardInterrupt:
-        say("Stopped. The same command carries a survey on from here.", error=True)
+        say("Stopped before the end. Run the same command again to finish.", error=True)
         raise typer.Exit(130) from None
 
 

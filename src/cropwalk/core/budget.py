@@ -1,5 +1,7 @@
 """A training run's budget, in seconds or in steps."""
 
+import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ class Budget:
     def __init__(self, minutes: float, steps: int | None = None) -> None:
         self.steps = steps
         self.total_s = minutes * 60
+        self.is_interrupted = False
         self._start = 0.0 if steps else time.monotonic()
 
     def spent_s(self) -> float:
@@ -25,3 +28,16 @@ class Budget:
         before = self.spent_s()
         yield
         self._start += self.spent_s() - before
+
+    @contextmanager
+    def ended_by_ctrl_c(self) -> Iterator[None]:
+        """Inside, Ctrl-C only sets `is_interrupted`, so it can't break into a step or a save."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not (is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler):
+            yield
+            return
+        signal.signal(signal.SIGINT, lambda *_: setattr(self, "is_interrupted", True))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -72,9 +72,11 @@ class Patch:
 
     @classmethod
     def joined(cls, parts: Sequence["Patch"], rect: Rect) -> "Patch":
-        """`rect`, pieced together from `parts`. What they leave uncovered is `BLANK`."""
+        """`rect`, from `parts` that don't overlap. What they leave uncovered is `BLANK`."""
         like = parts[0].pixels
-        pixels = np.full((rect.height, rect.width, like.shape[2]), BLANK, like.dtype)
+        pixels = np.empty((rect.height, rect.width, like.shape[2]), like.dtype)
+        if sum(part.rect.overlap(rect).area for part in parts) < rect.area:
+            pixels.fill(BLANK)
         masked = any(part.valid is not None for part in parts)
         valid = np.zeros(pixels.shape[:2], bool) if masked else None
         for part in parts:

@@ -3,6 +3,7 @@
 import os
 import platform
 import threading
+from functools import cache, partial
 
 from cropwalk.core.types import Array
 
@@ -16,6 +17,8 @@ HAS_INT8 = platform.machine().lower() in ("x86_64", "amd64")
 """The processors for which the int8 networks are made."""
 MOST_STREAMS = 4
 """Each stream holds one window's activations. Further cores work inside the streams."""
+_BINDINGS = threading.Lock()
+"""OpenVINO's bindings can deadlock when two threads pass their first arrays at the same moment."""
 
 
 def float_precision() -> str:
@@ -34,14 +37,17 @@ class Compiled:
             "INFERENCE_PRECISION_HINT": precision,
             "ENABLE_CPU_PINNING": False,  # The reader shares these cores.
         }
-        self._compiled = core.compile_model(graph, "CPU", settings)
+        # The first call compiles, so that the caller can go on reading meanwhile.
+        self._compiled = cache(partial(core.compile_model, graph, "CPU", settings))
         self._local = threading.local()
 
     def __call__(self, pixels: Array) -> Array:
-        if not hasattr(self._local, "request"):
-            self._local.request = self._compiled.create_infer_request()
-        request = self._local.request
-        request.start_async(pixels[None], share_inputs=True)
+        with _BINDINGS:
+            if not hasattr(self._local, "request"):
+                self._local.request = self._compiled().create_infer_request()
+            request = self._local.request
+            request.start_async(pixels[None], share_inputs=True)
         request.wait()
-        raw: Array = request.get_output_tensor().data[0].copy()
+        with _BINDINGS:
+            raw: Array = request.get_output_tensor().data[0].copy()
         return raw

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
@@ -13,6 +13,15 @@ from cropwalk.imagery.bands import RGB, by_name, given_names
 from cropwalk.imagery.scene import Level, Scene
 
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @contextmanager
@@ -32,6 +41,15 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise FileError(path, f"can't be read ({error}). Copy it again from its source.") from error
 
 
+def _orientation(image: Image.Image) -> int:
+    """The EXIF orientation in the header. Pillow turns a TIFF by itself."""
+    # A PNG's own `getexif` would decode all its pixels in search of more.
+    value = (
+        1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    )
+    return value if value in _TURNS else 1
+
+
 class Photo(Scene):
     streams = False
 
@@ -39,13 +57,7 @@ class Photo(Scene):
     def inspect(cls, path: Path, name: str, bands: Sequence[str] | None) -> "Photo":
         with _opened(path) as image:
             width, height = image.size
-            # Pillow reports a TIFF's size already turned.
-            if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (
-                5,
-                6,
-                7,
-                8,
-            ):
+            if _orientation(image) >= 5:
                 width, height = height, width
         names = given_names(path, bands, 3, has_alpha=False) if bands else RGB
         return cls(path, name, Rect(0, 0, width, height), by_name(names), "uint8")
@@ -58,9 +70,10 @@ class Photo(Scene):
             least = (max(width // most_reduction, 1), max(height // most_reduction, 1))
             draft = image.draft(None, least) if most_reduction > 1 else None
             ratio = draft[1][2] / width if draft else 1.0
-            ImageOps.exif_transpose(image, in_place=True)
+            turn = _TURNS.get(_orientation(image))
             mode = "RGBA" if image.has_transparency_data else "RGB"
             shown = image if image.mode == mode else image.convert(mode)
+            shown = shown if turn is None else shown.transpose(turn)
             planes = [np.asarray(plane) for plane in shown.split()]
             whole = Rect(0, 0, *shown.size)
             del image, shown

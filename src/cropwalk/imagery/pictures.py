@@ -44,24 +44,16 @@ def shrunk(patch: Patch, part: Rect, zoom: Array) -> Array:
     return cv2.resize(pixels, (size.width, size.height))
 
 
-def encode(rgb: Array, quality: int = 85) -> bytes:
+def encode(rgb: Array) -> bytes:
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
-
-
-def stacked(strips: Sequence[bytes]) -> bytes:
-    """One picture from strips, top first."""
-    decoded = (
-        cv2.imdecode(np.frombuffer(strip, np.uint8), cv2.IMREAD_COLOR_RGB) for strip in strips
-    )
-    return encode(np.vstack([np.asarray(strip) for strip in decoded]), 75)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 78])[1].tobytes()
 
 
 def preview(scene: Scene, rendering: Rendering) -> bytes:
     """The whole scene, read again."""
     zoom = min(PREVIEW_PX / max(scene.rect[2:]), 1)
     with replace(rendering, scale=(zoom, zoom)).of(scene) as view:
-        return encode(_shown(view.read(view.rect)), 75)
+        return encode(_shown(view.read(view.rect)))
 
 
 def close_ups(scene: Scene, rendering: Rendering, xyxy_px: Array) -> list[tuple[bytes, Array]]:

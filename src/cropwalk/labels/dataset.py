@@ -14,7 +14,7 @@ from cropwalk.core.types import Boxes
 from cropwalk.imagery.find import inspect_all, named_images
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.formats import KNOWN, label_files, read_sheets
-from cropwalk.labels.layout import Layout
+from cropwalk.labels.layout import Layout, split_named
 from cropwalk.labels.sheet import Sheet
 
 
@@ -109,6 +109,8 @@ def _splits_for(purpose: str, data: Path, layout: Layout, log: Log) -> set[str |
             if split in present:
                 log.note(f"Scoring the {split} split of {data}")
                 return {split}
+        if present == {"train"} or split_named([layout.folder.name]) == "train":
+            log.note(f"{data} is a training split. A model that was trained on it scores too well")
         return present
     if layout.is_test_split() or present == {"test"}:
         raise CropwalkError(f"{data} is a test split, kept for `evaluate`. Train on other images.")

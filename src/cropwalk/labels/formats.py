@@ -55,6 +55,7 @@ def read_sheets(
         log.note("No data.yaml or classes.txt names the classes, so they go by their numbers")
         return None
 
+    in_use = {None, *(scene.name for scene in scenes)}
     for path in files:
         suffix = path.suffix.lower()
         if suffix in (".txt", ".xml"):
@@ -72,7 +73,7 @@ def read_sheets(
                 log.skip(error)
         elif suffix in (".csv", ".tsv"):
             yield from table.read(path, column) or []
-        elif suffix in vector.SUFFIXES:
+        elif suffix in vector.SUFFIXES and layout.beside(path) in in_use:
             yield from vector.read(path, scenes, column, log)
         elif suffix == ".json":
             try:

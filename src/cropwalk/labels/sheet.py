@@ -47,8 +47,9 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     """A text file as Notepad or Excel saves it, on a Western or a Chinese computer."""
     # GB2312 is the everyday part of GB18030. The whole would also accept Western text, wrongly.
-    text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "gb2312", "cp1252", "gb18030"])
-    return text.unicode_markup or ""
+    encodings = ["utf-8", "gb2312", "cp1252", "gb18030"]
+    data = read_bytes(path)
+    return str(UnicodeDammit(data, user_encodings=encodings).unicode_markup) if data else ""
 
 
 def column_key(name: str) -> str:

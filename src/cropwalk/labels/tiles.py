@@ -138,9 +138,11 @@ def _read(plan: _Plan, rendering: Rendering) -> Iterator[Tile]:
         boxes = plan.region.item.boxes.moved(view.scale)
         scaled = (np.array(plan.rects) * np.tile(view.scale, 2)).round().astype(int)
         rects = [Rect(*rect).overlap(view.rect) for rect in scaled.tolist()]
+        span = Rect(*np.min(rects, axis=0)[:2].tolist(), *np.max(rects, axis=0)[2:].tolist())
+        boxes = boxes[span.grown(TILE_PX).holds(boxes.centre_px)]
         source: Patch | None = None
         if view.is_striped and plan.region.item.scene.streams:  # Decode the rows once for all.
-            source = view.read(Rect(*rects[0][:2], *rects[-1][2:]))
+            source = view.read(span)
         for rect, weight in zip(rects, plan.weights, strict=True):
             if rect.area:
                 patch = Patch.joined([source], rect) if source else view.read(rect)

@@ -84,7 +84,8 @@ def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log
         raise FileError(
             path,
             "has no polygon on any georeferenced raster here. Open both in QGIS, and check "
-            "that they overlap and that each has the right CRS.",
+            "that they overlap and that each has the right CRS. Or name other labels with "
+            "--labels.",
         )
     if not on_any.all():
         log.note(f"{(~on_any).sum()} polygons lie off the imagery and are left out: {path}")

@@ -25,11 +25,7 @@ def _view(found: Found, most: int) -> dict[str, object] | None:
     """An image for the map. Each box is six 16-bit numbers: corners, class and confidence."""
     scene, objects = found.scene, found.objects[:most]
     with suppress(FileError):
-        jpeg = (
-            pictures.stacked(found.strips)
-            if found.strips
-            else pictures.preview(scene, found.rendering)
-        )
+        strips = found.strips or [pictures.preview(scene, found.rendering)]
         unit = max(scene.rect[2:]) / 65535
         packed = np.column_stack([objects.xyxy_px / unit, objects.label, objects.confidence * 1000])
         return {
@@ -38,7 +34,7 @@ def _view(found: Found, most: int) -> dict[str, object] | None:
             "unit": unit,
             "metres": scene.gsd_m and scene.gsd_m[0],
             "count": len(found.objects),
-            "picture": base64_text(jpeg),
+            "strips": [base64_text(strip) for strip in strips],
             "boxes": base64_text(packed.round().astype("<u2").tobytes()),
         }
     return None

@@ -56,12 +56,12 @@ def renderings_for(
         if not model_m and own_m:
             log.note(
                 "The model's training imagery has no known ground resolution, so this is "
-                "read pixel for pixel. If they differ, give the training imagery's with --gsd"
+                "read pixel for pixel. If the two differ, give that one in metres with --gsd"
             )
         elif model_m and not own_m:
             log.note(
-                "These images have no known ground resolution, so they are read pixel for pixel, as "
-                f"if at the model's {model_m:.3g} m. If theirs differs, give it with --gsd"
+                "These images have no known ground resolution, so they are read pixel for pixel, "
+                f"as if at the model's {model_m:.3g} m. If theirs differs, give it with --gsd"
             )
         try:
             scene.band_indices(card.bands)

@@ -58,7 +58,6 @@ class Fit(Generic[V]):
     validation: V
     steps: int
     history: tuple[Checkpoint, ...]
-    interrupted: bool
 
 
 class _Learner:
@@ -106,14 +105,13 @@ def fit(
     device: torch.device,
     progress: Progress,
 ) -> Fit[V]:
-    """Train until the budget nearly ends, or until Ctrl-C, and return the best network so far."""
+    """Train until the budget nearly ends or is interrupted, and return the best network so far."""
     learner = _Learner(net, recipe, device)
     history: list[Checkpoint] = []
     losses: list[float] = []
     best: tuple[float, V, nn.Module] | None = None
     start_s, check_s, share = budget.spent_s(), 0.0, 0.0
     checks = list(CHECKS)
-    interrupted = False
 
     def check() -> tuple[float, V, nn.Module]:
         score, validation = task.validate(partial(running.run, learner.mean))
@@ -123,26 +121,21 @@ def fit(
             best if best and best[0] > score else (score, validation, copy.deepcopy(learner.mean))
         )
 
-    try:
-        while share < 1:
-            if checks and share >= checks[0]:
-                checks.pop(0)
-                before_s = budget.spent_s()
-                if check_s * len(history) <= CHECKING_SHARE * (before_s - start_s):
-                    best = check()
-                    check_s = budget.spent_s() - before_s
-            losses.append(learner.step(task, share))
-            if budget.steps:
-                share = learner.steps / budget.steps
-            else:
-                used_s = budget.spent_s() - start_s
-                step_s = used_s / max(learner.steps, WARM_UP_STEPS)
-                reserve_s = RESERVE_S + min(RESERVE_STEPS * step_s, 5) + step_s + 2.5 * check_s
-                share = used_s / max(budget.total_s - reserve_s - start_s, 1e-9)
-            progress.update(min(share, 1))
-    except KeyboardInterrupt:
-        if not (losses or best):
-            raise
-        interrupted = True
-    score, validation, kept = check() if losses or not best else best
-    return Fit(kept.cpu(), score, validation, learner.steps, tuple(history), interrupted)
+    while share < 1 and not (budget.is_interrupted and learner.steps):
+        if checks and share >= checks[0]:
+            checks.pop(0)
+            before_s = budget.spent_s()
+            if check_s * len(history) <= CHECKING_SHARE * (before_s - start_s):
+                best = check()
+                check_s = budget.spent_s() - before_s
+        losses.append(learner.step(task, share))
+        if budget.steps:
+            share = learner.steps / budget.steps
+        else:
+            used_s = budget.spent_s() - start_s
+            step_s = used_s / max(learner.steps, WARM_UP_STEPS)
+            reserve_s = RESERVE_S + min(RESERVE_STEPS * step_s, 5) + step_s + 2.5 * check_s
+            share = used_s / max(budget.total_s - reserve_s - start_s, 1e-9)
+        progress.update(min(share, 1))
+    score, validation, kept = check()
+    return Fit(kept.cpu(), score, validation, learner.steps, tuple(history))

@@ -41,12 +41,28 @@ function drawScale() {
   bar.textContent = `${length} ${view.metres ? "m" : "px"}`;
 }
 
+// One canvas from JPEG strips, top first. It fills once they are decoded.
+function stacked(strips) {
+  const canvas = document.createElement("canvas");
+  const images = strips.map((strip) => Object.assign(new Image(), { src: `data:image/jpeg;base64,${strip}` }));
+  Promise.all(images.map((image) => image.decode())).then(() => {
+    canvas.width = images[0].width;
+    canvas.height = images.reduce((sum, image) => sum + image.height, 0);
+    let top = 0;
+    for (const image of images) {
+      canvas.getContext("2d").drawImage(image, 0, top);
+      top += image.height;
+    }
+  });
+  return canvas;
+}
+
 function show(index) {
   view = views[index];
   boxes = new Uint16Array(Uint8Array.from(atob(view.boxes), (c) => c.charCodeAt(0)).buffer);
   const bounds = [[-view.size[1], 0], [0, view.size[0]]];
   picture?.remove();
-  picture = L.imageOverlay(`data:image/jpeg;base64,${view.picture}`, bounds).addTo(map);
+  picture = L.svgOverlay(stacked(view.strips), bounds).addTo(map); // It takes any element.
   map.closePopup().fitBounds(bounds, { animate: false });
   layer.remove().addTo(map);
   drawScale();

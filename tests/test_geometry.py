@@ -91,6 +91,12 @@ def test_decoding_inverts_the_training_targets(x, y, width, height):
     assert (found.label.tolist(), found.confidence.tolist()) == ([1], [0.9])
 
 
+def test_small_objects_in_neighbouring_cells_stay_two():
+    raw = np.zeros((3, 4, 6)) + [-9, *[np.log(0.5)] * 4, 0]
+    raw[1, 1:3, 0] = 2, 1
+    assert decode.candidates(raw, 8, 0.3)[:, :4].tolist() == [[8, 8, 16, 16], [16, 8, 24, 16]]
+
+
 def test_an_object_of_doubtful_class_is_one_object():
     candidate, image = np.array([[0, 0, 9, 9, 0.8, 0.45, 0.55]]), Rect(0, 0, 20, 20)
     assert decode.detections(candidate, image, 0.3, False).label.tolist() == [1]
@@ -105,4 +111,4 @@ def test_giou_of_two_squares():
 
 @given(st.floats(12, 3000))
 def test_the_working_scale_brings_objects_to_one_size(size):
-    assert 28 < size * working_scale(np.full((9, 2), size)) < 42
+    assert 33 < size * working_scale(np.full((9, 2), size)) < 45

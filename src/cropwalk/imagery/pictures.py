@@ -1,6 +1,5 @@
 """Pictures of a scene for people: overviews and close-ups, as JPEG."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2

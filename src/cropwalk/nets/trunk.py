@@ -17,8 +17,8 @@ from cropwalk.nets.weights import BACKBONE
 SPREAD = 58.0
 """ImageNet's standard deviation, in grey levels. Its mean is near `BLANK`."""
 FROZEN_STAGES = 3
-COARSE_BLOCKS = 4
-"""Of the six blocks at stride 16. The last two cost a sixth of the time and gain nothing."""
+COARSE_BLOCKS = 3
+"""Of the six blocks at stride 16. The others cost a fifth of the time and gain next to nothing."""
 
 
 def _fold_norms(stage: nn.Module) -> None:

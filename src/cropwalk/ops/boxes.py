@@ -6,8 +6,8 @@ from cropwalk.core.types import Array
 
 
 def iou(a: Array, b: Array) -> Array:
-    """Intersection over union of each box of `a` with the same row of `b`."""
-    (ax0, ay0, ax1, ay1), (bx0, by0, bx1, by1) = a.T, b.T
+    """Intersection over union of each box of `a` with its match in `b`, as they broadcast."""
+    (ax0, ay0, ax1, ay1), (bx0, by0, bx1, by1) = np.moveaxis(a, -1, 0), np.moveaxis(b, -1, 0)
     width = np.minimum(ax1, bx1) - np.maximum(ax0, bx0)
     shared = width.clip(0) * (np.minimum(ay1, by1) - np.maximum(ay0, by0)).clip(0)
     both = (ax1 - ax0) * (ay1 - ay0) + (bx1 - bx0) * (by1 - by0)

@@ -9,37 +9,44 @@ A *candidate* is a row of xmin, ymin, xmax, ymax, objectness, and one probabilit
 import numpy as np
 
 from cropwalk.core.types import Array, Boxes, Rect
-from cropwalk.ops.boxes import nms
+from cropwalk.ops.boxes import iou, nms
 
 MOST_LOG_DISTANCE = 5.0
-SAME_OBJECT_IOU = 0.5
+SAME_OBJECT_IOU = 0.4
 LEAST_CONFIDENCE = 0.001
 """The floor of the confidences that are scored, as in COCO-style evaluations."""
 
 _DOWN, _RIGHT = np.mgrid[-1:2, -1:2].reshape(2, 9)
+_OFFSETS = np.column_stack([_RIGHT, _DOWN, _RIGHT, _DOWN]).astype(np.float32)
+_OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
 
 def candidates(raw: Array, stride_px: int, least: float, cells: Array | None = None) -> Array:
-    """One candidate for each peak of objectness above `least`, among the True `cells` if given.
+    """The cells with an objectness of `least` or more, among the True `cells` if given.
 
-    Its box and classes are the mean over the 3 x 3 cells round the peak, weighted by objectness
-    cubed. That places it between cells, and steadies it where two cells are nearly level.
+    A cell gives way to a better neighbour that sees the same object. Comparing their boxes, rather
+    than keeping peaks of objectness alone, keeps small objects that stand close together. A
+    candidate is the mean of the neighbours that agree with it, weighted by objectness cubed.
     """
-    objectness = 1 / (1 + np.exp(-raw[..., 0].clip(-30, 30)))
-    above = objectness >= least
+    objectness = np.pad(1 / (1 + np.exp(-raw[..., 0].clip(-30, 30))), 1)
+    above = objectness[1:-1, 1:-1] >= least
     row, column = np.nonzero(above if cells is None else above & cells)
-    rows, columns = row[:, None] + _DOWN, column[:, None] + _RIGHT
-    near = np.pad(objectness, 1)[rows + 1, columns + 1].astype(np.float64)
-    peak = near[:, 4] >= near.max(axis=1)
-    near, rows, columns = near[peak], rows[peak], columns[peak]
+    near = objectness[row[:, None] + _DOWN + 1, column[:, None] + _RIGHT + 1]
+    rows = (row[:, None] + _DOWN).clip(0, raw.shape[0] - 1)
+    columns = (column[:, None] + _RIGHT).clip(0, raw.shape[1] - 1)
+    values = raw.reshape(-1, raw.shape[2]).take(rows * raw.shape[1] + columns, axis=0)
 
-    values = raw[rows.clip(0, raw.shape[0] - 1), columns.clip(0, raw.shape[1] - 1)]
-    reach = np.exp(values[..., 1:5].clip(max=MOST_LOG_DISTANCE)) * (-1, -1, 1, 1)
-    box = (np.stack([columns, rows, columns, rows], axis=-1) + 0.5 + reach) * stride_px
-    odds = np.exp(values[..., 5:] - values[..., 5:].max(axis=-1, keepdims=True))
-    weight = (near**3 / (near**3).sum(axis=1, keepdims=True))[..., None]
-    classes = (odds / odds.sum(axis=-1, keepdims=True) * weight).sum(axis=1)
-    return np.column_stack([(box * weight).sum(axis=1), near[:, 4], classes])
+    # In strides from the middle cell, so that no digit depends on where the window lies.
+    box = np.exp(values[..., 1:5].clip(max=MOST_LOG_DISTANCE)) * _OUTWARDS + _OFFSETS
+    near *= iou(box, box[:, 4:5]) >= SAME_OBJECT_IOU
+    best = (near[:, 4] >= near.max(axis=1)) & (near[:, 4] > 0)
+    near, box, logits = near[best], box[best], values[best, :, 5:]
+
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    weight = (near**3 / (near**3).sum(axis=1, keepdims=True))[:, None]
+    classes = (weight @ (odds / odds.sum(axis=-1, keepdims=True)))[:, 0]
+    middle = np.column_stack([column, row, column, row])[best] + 0.5
+    return np.column_stack([((weight @ box)[:, 0] + middle) * stride_px, near[:, 4], classes])
 
 
 def detections(found: Array, image: Rect, least: float, alternatives: bool) -> Boxes:

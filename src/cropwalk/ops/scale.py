@@ -4,8 +4,8 @@ import numpy as np
 
 from cropwalk.core.types import Array
 
-TYPICAL_PX = 34
-SMALL_PX, LARGE_PX = 14, 112
+TYPICAL_PX = 39
+SMALL_PX, LARGE_PX = 16, 120
 MOST_ENLARGEMENT = 4
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from cropwalk.core.card import Scores
 from cropwalk.core.progress import Log
 from cropwalk.ops.metrics import RECALLS, THRESHOLDS, Tally
@@ -18,8 +20,8 @@ def write_report(
 ) -> None:
     mistakes = [tally.mistakes(image, scores.threshold) for image in range(len(surveyed))]
     wrong, missed = (Picks.of(kind) for kind in zip(*mistakes, strict=True))
-    # The worst misses are those the model least suspected; among equals, the largest.
-    missed = missed[missed.boxes.size_px.prod(axis=1).argsort()].ranked()[::-1]
+    # The worst misses are those the model least suspected. Equals are taken from all over.
+    missed = missed[np.random.default_rng(0).permutation(len(missed.boxes))].ranked()[::-1]
     by_recall = [
         (name, colour(k), zip(RECALLS, ranking.precision_by_recall()[0], strict=True))
         for k, (name, ranking) in enumerate(zip(tally.classes, tally.by_class, strict=True))

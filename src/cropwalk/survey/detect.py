@@ -96,7 +96,7 @@ def detect(
 def _candidates(
     window: Window, patch: Patch, runtime: Runtime, card: ModelCard, least: float
 ) -> Array:
-    """The candidates whose peak is in the window's core, in the scene's pixels.
+    """The candidates whose cell is in the window's core, in the scene's pixels.
 
     Cores share out the cells of one grid, so an object on a seam belongs to one window, which sees
     the whole of it through its halo.

@@ -56,7 +56,7 @@ def renderings_for(
         if not model_m and own_m:
             log.note(
                 "The model's training imagery has no known ground resolution, so this is "
-                "read pixel for pixel. If the two differ, give that one in metres with --gsd"
+                "read pixel for pixel. Use --gsd to give the training imagery's, in metres"
             )
         elif model_m and not own_m:
             log.note(

@@ -18,10 +18,10 @@ from cropwalk.training.store import TileStore
 
 RECIPE = Recipe(trunk_rate=3e-3, head_rate=6e-3, weight_decay=0.2)
 AUGMENTATION = Augmentation(
-    crop_px=192, on_object=0.8, balance=0.8, zoom=0.3, turn=0.7, splice=0.3, colour=0.5
+    crop_px=192, on_object=0.8, balance=0.8, zoom=0.4, turn=0.7, splice=0.4, colour=0.35
 )
 BATCH = 8
-SPREAD = 0.15
+SPREAD = 0.2
 """The standard deviation of an object's Gaussian, as a share of its width and height."""
 LEAST_WEIGHT = 0.1
 

@@ -92,7 +92,7 @@ def test_decoding_inverts_the_training_targets(x, y, width, height):
 
 
 def test_small_objects_in_neighbouring_cells_stay_two():
-    raw = np.zeros((3, 4, 6)) + [-9, *[np.log(0.5)] * 4, 0]
+    raw = np.tile([-9, *[np.log(0.5)] * 4, 0], (3, 4, 1))
     raw[1, 1:3, 0] = 2, 1
     assert decode.candidates(raw, 8, 0.3)[:, :4].tolist() == [[8, 8, 16, 16], [16, 8, 24, 16]]
 

@@ -1,3 +1,5 @@
+from itertools import chain
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from cropwalk.imagery.place import Place
 from cropwalk.ops import decode
 from cropwalk.ops.boxes import iou, nms, overlaps
 from cropwalk.ops.scale import working_scale
-from cropwalk.ops.windows import ALIGN_PX, grid, with_halo
+from cropwalk.ops.windows import ALIGN_PX, equal_windows, grid
 from cropwalk.training.detect import cell_targets
 from cropwalk.training.losses import iou_and_giou
 
@@ -47,13 +49,16 @@ def test_nms_has_no_cap():
 @given(st.integers(1, 700), st.integers(1, 700), st.integers(16, 400))
 def test_windows_cover_an_image_once_on_the_stride(width, height, most):
     image, covered = Rect(0, 0, width, height), np.zeros((height, width), int)
-    for row in grid(image, most, most, ALIGN_PX):
-        for core in row:
-            covered[core.within(image)] += 1
-            window = with_halo(core, 40, image)
-            assert max(core.width, core.height) <= most
-            assert window.overlap(core) == core
-            assert not any(edge % ALIGN_PX for edge in window)
+    cores = grid(image, most, most, ALIGN_PX)
+    windows = list(chain(*equal_windows(cores, 40, image)))
+    for core, window in zip(chain(*cores), windows, strict=True):
+        covered[core.within(image)] += 1
+        needed = core.grown(40).overlap(image)
+        assert max(core.width, core.height) <= most
+        assert window.overlap(needed) == needed
+        assert min(window) >= 0
+        assert not any(edge % ALIGN_PX for edge in window)
+    assert len({(window.width, window.height) for window in windows}) == 1
     assert (covered == 1).all()
 
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,7 +12,7 @@ import cropwalk
 from cropwalk.core import budget
 from cropwalk.core.card import Scaling
 from cropwalk.core.progress import Log
-from cropwalk.core.types import Boxes, Tile
+from cropwalk.core.types import BLANK, Boxes, Tile
 from cropwalk.core.vino import HAS_INT8, Compiled, ov
 from cropwalk.imagery.bands import RGB
 from cropwalk.imagery.place import Place
@@ -58,8 +59,8 @@ def test_steps_repeat_exactly_and_never_read_the_clock(labelled, backbones, tmp_
     )
     exported = runtime.start(loaded, None)
     within = 1e-3 if exported.precision == "f32" else 0.2
-    assert runtime.torch_runtime(loaded, "cpu").run(pixels) == pytest.approx(
-        exported.run(pixels), abs=within
+    assert runtime.torch_runtime(loaded, "cpu").run(pixels, False) == pytest.approx(
+        exported.run(pixels, True), abs=within
     )
 
 
@@ -136,7 +137,7 @@ def test_five_float_bands_with_the_classes_in_the_last(backbones, tmp_path):
     assert 0.1 < card.scaling.high[0] < 0.3
     run = runtime.start(Model.load(tmp_path / "m"), None).run
     pixels = np.full((32, 32, 5), 100, np.float32)
-    assert (run(pixels) != run(pixels * np.float32([1, 1, 1, 1, 2]))).any()
+    assert (run(pixels, False) != run(pixels * np.float32([1, 1, 1, 1, 2]), False)).any()
     assert not cropwalk.predict(tmp_path / "m", tmp_path / "a.tif", tmp_path / "out").skipped
 
 
@@ -215,7 +216,8 @@ def test_a_mosaic_teaches_only_where_it_is_labelled_and_no_pixel_is_on_both_side
 @pytest.mark.parametrize("bands", [3, 4, 5])
 def test_augmented_boxes_stay_on_their_objects(tmp_path, bands):
     down, across = np.mgrid[:300, :400] + 0.5
-    disc = (np.hypot(across - 200, down - 140) < 15)[..., None] * np.full(bands, 255, np.uint8)
+    cover = (15.5 - np.hypot(across - 200, down - 140)).clip(0, 1)
+    disc = np.dstack([(BLANK + 140 * cover).round().astype(np.uint8)] * bands)
     settings = Augmentation(96, on_object=1, balance=0, zoom=0.3, turn=0.5, splice=0, colour=0)
     with (tmp_path / "store").open("w+b") as file:
         store = TileStore(file)
@@ -225,12 +227,14 @@ def test_augmented_boxes_stay_on_their_objects(tmp_path, bands):
     whole = [(p, b) for p, b in drawn if len(b) and b.xyxy_px.min() > 0 and b.xyxy_px.max() < 96]
     assert len(whole) > 10
     for pixels, boxes in whole:
-        rows, columns = np.nonzero(pixels[..., -1] > 127)
-        assert boxes.centre_px[0] == pytest.approx(
-            [columns.mean() + 0.5, rows.mean() + 0.5], abs=0.3
+        moments = cv2.moments(pixels[..., -1] - np.float64(BLANK))
+        mean, variance = (
+            np.array([[moments[m] for m in pair] for pair in (("m10", "m01"), ("mu20", "mu02"))])
+            / moments["m00"]
         )
+        assert boxes.centre_px[0] == pytest.approx(mean + 0.5, abs=0.1)
         # An ellipse is four standard deviations wide.
-        assert boxes.size_px[0] == pytest.approx([4 * columns.std(), 4 * rows.std()], abs=0.6)
+        assert boxes.size_px[0] == pytest.approx(4 * np.sqrt(variance), abs=0.3)
 
 
 @pytest.mark.parametrize("name", registry.ARCHITECTURES)

@@ -3,7 +3,7 @@
 import os
 import platform
 import threading
-from functools import cache, partial
+from functools import lru_cache
 
 from cropwalk.core.types import Array
 
@@ -37,15 +37,24 @@ class Compiled:
             "INFERENCE_PRECISION_HINT": precision,
             "ENABLE_CPU_PINNING": False,  # The reader shares these cores.
         }
-        # The first call compiles, so that the caller can go on reading meanwhile.
-        self._compiled = cache(partial(core.compile_model, graph, "CPU", settings))
-        self._local = threading.local()
 
-    def __call__(self, pixels: Array) -> Array:
+        # The first call compiles, so that the caller can go on reading meanwhile.
+        @lru_cache(maxsize=2)
+        def compiled(shape: tuple[int, ...] | None) -> tuple[ov.CompiledModel, threading.local]:
+            sized = graph.clone()
+            if shape:
+                sized.reshape([1, *shape])
+            return core.compile_model(sized, "CPU", settings), threading.local()
+
+        self._compiled = compiled
+
+    def __call__(self, pixels: Array, fix_size: bool = False) -> Array:
+        """With `fix_size`, it compiles for this size alone: slower once, then faster."""
         with _BINDINGS:
-            if not hasattr(self._local, "request"):
-                self._local.request = self._compiled().create_infer_request()
-            request = self._local.request
+            network, local = self._compiled(pixels.shape if fix_size else None)
+            if not hasattr(local, "request"):
+                local.request = network.create_infer_request()
+            request = local.request
             request.start_async(pixels[None], share_inputs=True)
         request.wait()
         with _BINDINGS:

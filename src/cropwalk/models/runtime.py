@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from cropwalk.core.card import CARD_FILE, INT8_FILE, NETWORK_FILE, WEIGHTS_FILE
 from cropwalk.core.errors import FileError
@@ -13,9 +12,12 @@ from cropwalk.models.folder import Model
 
 @dataclass(frozen=True)
 class Runtime:
-    """`run` takes (H, W, bands) pixels to the raw output, from up to `workers` threads at once."""
+    """`run` takes (H, W, bands) pixels to the raw output, from up to `workers` threads at once.
 
-    run: Callable[[Array], Array]
+    Its flag says that many more images of this size will follow.
+    """
+
+    run: Callable[[Array, bool], Array]
     workers: int
     precision: str
 
@@ -47,4 +49,5 @@ def torch_runtime(model: Model, device: str | None) -> Runtime:
     card, where = model.card, running.pick_device(device and device.lower())
     net = registry.build(card.architecture, len(card.bands), len(card.classes), card.pretrained)
     net.load_state_dict(load((model.folder / WEIGHTS_FILE).read_bytes()))
-    return Runtime(partial(running.run, net.to(where).eval()), 1, f"torch {where.type}")
+    net.to(where).eval()
+    return Runtime(lambda pixels, _: running.run(net, pixels), 1, f"torch {where.type}")

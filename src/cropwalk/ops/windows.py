@@ -29,3 +29,16 @@ def with_halo(core: Rect, halo_px: int, image: Rect) -> Rect:
     """What a network must see to answer for `core`: a halo round it, as far as the image goes."""
     x0, y0, x1, y1 = core.grown(round_up(halo_px, ALIGN_PX)).overlap(image)
     return Rect(x0, y0, round_up(x1, ALIGN_PX), round_up(y1, ALIGN_PX))
+
+
+def equal_windows(cores: list[list[Rect]], halo_px: int, image: Rect) -> list[list[Rect]]:
+    """A window with a halo for each core, all of one size: those at the edge reach further in."""
+    least = [[with_halo(core, halo_px, image) for core in row] for row in cores]
+    width, height = max(rect.width for rect in least[0]), max(row[0].height for row in least)
+    _, _, right, bottom = least[-1][-1]
+
+    def widened(rect: Rect) -> Rect:
+        x, y = min(rect.x0, right - width), min(rect.y0, bottom - height)
+        return Rect(x, y, x + width, y + height)
+
+    return [[widened(rect) for rect in row] for row in least]

@@ -117,6 +117,8 @@ def _candidates(
         )
     if not owned.any():
         return np.empty((0, 5 + len(card.classes)))
-    found = decode.candidates(runtime.run(patch.pixels), stride, least, owned)
+    found = decode.candidates(
+        runtime.run(patch.pixels, window.is_one_of_many), stride, least, owned
+    )
     found[:, :4] = (found[:, :4] + window.rect[:2] * 2) / np.tile(window.scale, 2)
     return found

@@ -11,8 +11,10 @@ from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array, Patch, Rect
 from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.view import Rendering, View
-from cropwalk.ops.windows import ALIGN_PX, grid, with_halo
+from cropwalk.ops.windows import ALIGN_PX, equal_windows, grid
 
+MANY_WINDOWS = 24
+"""From this many on, it pays to compile the network for their size."""
 ROW_BYTES = 96 * 2**20
 """Windows get lower as an image gets wider, so that a row of them stays about this size."""
 
@@ -54,6 +56,7 @@ class Window:
     job: Job
     part: int
     is_last_of_part: bool
+    is_one_of_many: bool
     core: Rect
     rect: Rect
     pieces: list[Patch]
@@ -89,10 +92,12 @@ def windows(
 def _windows_of(job: Job, view: View, done: Collection[tuple[str, int]]) -> Iterator[Window]:
     strips: Iterator[list[Patch]] | None = None
     held: list[Patch] = []
-    for part, cores in enumerate(job.cores(view.rect)):
+    rows = list(job.cores(view.rect))
+    is_one_of_many = len(rows) * len(rows[0]) >= MANY_WINDOWS
+    around = equal_windows(rows, job.halo_px, view.rect)
+    for part, (cores, rects) in enumerate(zip(rows, around, strict=True)):
         if (job.scene.name, part) in done:
             continue
-        rects = [with_halo(core, job.halo_px, view.rect) for core in cores]
         top, bottom = rects[0].y0, min(rects[0].y1, view.rect.y1)
         strips = strips or view.strips(top)
         held = [piece for piece in held if piece.rect.y1 > top]
@@ -100,4 +105,6 @@ def _windows_of(job: Job, view: View, done: Collection[tuple[str, int]]) -> Iter
             held += next(strips)
         for core, rect in zip(cores, rects, strict=True):
             pieces = [piece for piece in held if piece.rect.overlap(rect).area]
-            yield Window(job, part, core is cores[-1], core, rect, pieces, view.scale)
+            yield Window(
+                job, part, core is cores[-1], is_one_of_many, core, rect, pieces, view.scale
+            )

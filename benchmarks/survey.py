@@ -4,6 +4,7 @@ It uses the larch models that detect.py leaves in the work folder. Each figure i
 `--repeats` runs, taken in turn, with the file in the system's cache.
 """
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,7 @@ def measure_mosaic(name, with_peer):
     layout, side = name.split(":")
     if not (mosaic := work / f"{layout}-{side}.tif").exists():
         timed(*MOSAIC, "make", options.data, mosaic, side, layout)
+    os.sync()  # Writing a new mosaic out to the disk would run beside the timings.
     others = {"read": lambda: printed_seconds(*MOSAIC, "read", mosaic)}
     if with_peer:
         if not any(peer.glob("run/weights/*openvino_model")):

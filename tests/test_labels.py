@@ -101,6 +101,13 @@ def test_class_names_in_any_encoding(tmp_path, name, encoding, form):
     assert read(tmp_path)[0] == {"a.jpg": [(name, BOX)]}
 
 
+def test_spellings_of_one_class_are_joined(tmp_path):
+    write_photo(tmp_path / "a.jpg")
+    write(tmp_path / "Classes.TXT", "Dead\xa0tree.\ndead tree")
+    write(tmp_path / "a.TXT", LINE + 2 * f"1{LINE[1:]}")
+    assert read(tmp_path)[0] == {"a.jpg": [("dead tree", BOX)] * 3}
+
+
 def test_empty_unlabelled_orphaned_and_broken_labels(tmp_path):
     labels = {
         "good": LINE,
@@ -190,6 +197,7 @@ def test_a_label_file_never_lands_on_another_folders_image(tmp_path):
         ({"x.json": coco()[:-9]}, "x.json.*not valid JSON"),
         ({"x.json": coco(bbox=[1, 2])}, "x.json.*annotation 1"),
         ({"x.csv": HEADER + "a.jpg,1,2,x,4,tree"}, "x.csv: line 2"),
+        ({"x.csv": HEADER.replace(",", ";") + "a.jpg;2,5;2;1.272;4;t"}, "thousands or decimals"),
         ({"x.csv": HEADER + "a.jpg,1,2,3,4,"}, "x.csv: line 2.*no class"),
         ({"x.csv": HEADER + "a.jpg,0.1,0.2,0.3,0.4,tree"}, "x.csv.*in pixels"),
         ({"x.csv": "image,xmin,ymin,xmax,ymax,Art\na.jpg,1,2,3,4,x"}, "--label-column"),

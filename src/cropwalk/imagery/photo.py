@@ -74,7 +74,7 @@ class Photo(Scene):
             mode = "RGBA" if image.has_transparency_data else "RGB"
             shown = image if image.mode == mode else image.convert(mode)
             shown = shown if turn is None else shown.transpose(turn)
-            planes = [np.asarray(plane) for plane in shown.split()]
+            planes = [np.asarray(shown.getchannel(band)) for band in mode]
             whole = Rect(0, 0, *shown.size)
             del image, shown
         valid = planes[3] > 0 if mode == "RGBA" else None
@@ -84,3 +84,4 @@ class Photo(Scene):
             return [planes[i][part] for i in indices], None if valid is None else valid[part]
 
         yield Level(whole, (ratio, ratio), (whole.width, 1), read)
+        planes.clear()  # Views may outlive the block, but needn't keep the pixels.

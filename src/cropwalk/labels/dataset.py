@@ -1,6 +1,7 @@
 """A folder of images and labels, as checked boxes on scenes."""
 
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +71,7 @@ def read_dataset(
         splits = _splits_for(purpose, data, layout, log)
         scenes = {name: scene for name, scene in scenes.items() if layout.splits[name] in splits}
 
-    classes = sorted({name for sheets in found.values() for s in sheets for name in s.names})
+    classes = _respell([sheet for sheets in found.values() for sheet in sheets], log)
     items, mended = [], []
     for name, scene in scenes.items():
         try:
@@ -115,6 +116,19 @@ def _splits_for(purpose: str, data: Path, layout: Layout, log: Log) -> set[str |
     if layout.is_test_split() or present == {"test"}:
         raise CropwalkError(f"{data} is a test split, kept for `evaluate`. Train on other images.")
     return {"train", "val", None}
+
+
+def _respell(sheets: list[Sheet], log: Log) -> list[str]:
+    """Give `Dead`, `dead` and `dead.` their commonest spelling, and return all the classes."""
+    usual: dict[str, str] = {}
+    spelling = {
+        name: usual.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        for name, _ in Counter(name for sheet in sheets for name in sheet.names).most_common()
+    }
+    log.note("Spellings of one class", [f"{a} = {b}" for a, b in spelling.items() if a != b])
+    for sheet in sheets:
+        sheet.names = [spelling[name] for name in sheet.names]
+    return sorted(usual.values())
 
 
 def _boxes(sheet: Sheet, scene: Scene, classes: list[str]) -> Boxes:

@@ -59,7 +59,7 @@ def read_sheets(
     for path in files:
         suffix = path.suffix.lower()
         if suffix in (".txt", ".xml"):
-            if path.name in yolo.NAME_FILES or path.name.lower().endswith(".aux.xml"):
+            if path.name.lower() in yolo.NAME_FILES or path.name.lower().endswith(".aux.xml"):
                 continue
             if layout.beside(path) is None:
                 if suffix == ".xml" or "labels" in path.parts[-3:-1]:

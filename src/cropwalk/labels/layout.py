@@ -42,7 +42,9 @@ class Layout:
     def _read_split_lists(self) -> None:
         """Take splits from `data.yaml` and from VOC's lists. Where they overlap, `test` wins."""
         found = yolo.names_file([self.folder])
-        settings = yolo.read_settings(found) if found and found.suffix in (".yaml", ".yml") else {}
+        settings = (
+            yolo.read_settings(found) if found and found.suffix.lower() in (".yaml", ".yml") else {}
+        )
         for split in ("val", "train", "test"):
             entries = settings.get(split) or []
             entries = entries if isinstance(entries, list) else [entries]

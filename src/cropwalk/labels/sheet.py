@@ -34,7 +34,7 @@ class Sheet:
             raise ValueError("a coordinate is not a number")
         if not name.strip():
             raise ValueError("a box has no class")
-        self.names.append(name.strip())
+        self.names.append(" ".join(name.split()))
         self.corners.append([*xy.min(axis=0), *xy.max(axis=0)])
 
 

@@ -27,10 +27,15 @@ def _text(cell: str) -> str:
     return re.sub(r"^'(?=[-=+@])", "", cell)
 
 
-def _number(cell: str, delimiter: str) -> float:
-    if delimiter == "," and re.fullmatch(r"\d{1,3},\d{3}", cell):
-        raise ValueError(f"the comma in {cell} may mark thousands or decimals")
-    return float(cell.replace(",", "."))
+def _check_marks(path: Path, numbers: list[str], delimiter: str) -> None:
+    """Refuse `1.272` or `1,272` where nothing shows whether it is 1272 or a little over 1."""
+    for mark in "," if delimiter == "," else ",.":
+        marked = [cell for cell in numbers if mark in cell]
+        in_threes = all(re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
+        if marked and in_threes and len(marked) < len(numbers):
+            raise FileError(
+                path, f"{marked[0]} may have thousands or decimals. Save it with plain numbers."
+            )
 
 
 def read(path: Path, label_column: str | None) -> list[Sheet] | None:
@@ -48,6 +53,7 @@ def read(path: Path, label_column: str | None) -> list[Sheet] | None:
     if image is None:
         raise FileError(path, "needs a column called image, with each image's file name.")
     sheets: dict[str, Sheet] = {}
+    numbers: list[str] = []
     try:
         for row in rows:
             cells = [cell.strip() for cell in row] + [""] * len(header)
@@ -59,11 +65,13 @@ def read(path: Path, label_column: str | None) -> list[Sheet] | None:
                 raise ValueError("it names no image")
             sheet = sheets.setdefault(name, Sheet(path, name))
             if any(corners := [cells[keys.index(key)] for key in CORNERS]):
-                points = [_number(cell, delimiter) for cell in corners]
+                numbers += corners
+                points = [float(cell.replace(",", ".")) for cell in corners]
                 sheet.add(UNNAMED if label is None else _text(cells[label]), points)
     except (ValueError, csv.Error) as error:
         line = top + rows.line_num
         raise FileError(path, f"line {line}: {error}. Correct or remove it.") from error
+    _check_marks(path, numbers, delimiter)
     values = [value for sheet in sheets.values() for box in sheet.corners for value in box]
     if values and 0 < max(values) <= 1:
         raise FileError(path, "has no coordinate above 1. Give the boxes in pixels.")

@@ -25,7 +25,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def read_names(path: Path) -> dict[int, str]:
     """The class of each index."""
-    if path.suffix not in (".yaml", ".yml"):
+    if path.suffix.lower() not in (".yaml", ".yml"):
         return dict(enumerate(line.strip() for line in read_text(path).strip().splitlines()))
     names = read_settings(path).get("names")
     items = (
@@ -46,9 +46,11 @@ def read_names(path: Path) -> dict[int, str]:
 def names_file(folders: Sequence[Path]) -> Path | None:
     """The first file of class names in these folders."""
     for folder in folders:
-        for path in [folder / name for name in NAME_FILES] + sorted(folder.glob("[!.]*.yaml")):
-            if path.is_file() and (path.name in NAME_FILES or b"names:" in path.read_bytes()):
-                return path
+        files = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_file()}
+        others = [name for name in files if name.endswith(".yaml") and name[0] != "."]
+        for name in [*NAME_FILES, *others]:
+            if name in files and (name in NAME_FILES or b"names:" in files[name].read_bytes()):
+                return files[name]
     return None
 
 

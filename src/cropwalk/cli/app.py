@@ -1,8 +1,8 @@
 """The verbs as commands."""
 
-import atexit
 import gc
 import io
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -179,7 +179,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A console may lack a class name's letters.
             stream.reconfigure(errors="backslashreplace")
-    # Imports make many objects and no garbage: don't search them for cycles, now or at the exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    app(prog_name="cropwalk")
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    try:
+        app(prog_name="cropwalk")
+    except SystemExit as end:
+        # Every file is closed by now. Taking the libraries apart would only keep the user waiting.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(int(end.code or 0))

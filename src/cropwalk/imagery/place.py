@@ -44,7 +44,8 @@ class Place:
 
     def to_map(self, xy_px: Array) -> Array:
         matrix = np.reshape(self.transform, (2, 3))
-        return np.asarray(xy_px @ matrix[:, :2].T + matrix[:, 2])
+        # Not a matrix product: that would leave the BLAS threads spinning.
+        return np.asarray(xy_px[:, :1] * matrix[:, 0] + xy_px[:, 1:] * matrix[:, 1] + matrix[:, 2])
 
     def to_pixels(self, xy: Array) -> Array:
         matrix = np.reshape(self.transform, (2, 3))

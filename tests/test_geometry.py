@@ -114,6 +114,11 @@ def test_giou_of_two_squares():
     assert [value.item() for value in values] == pytest.approx([0.142857, -0.079365], abs=1e-6)
 
 
-@given(st.floats(12, 3000))
+@pytest.mark.parametrize(("size", "scale"), [(30, 1), (16, 1), (8, 2), (2, 4)])
+def test_imagery_is_enlarged_only_for_small_objects(size, scale):
+    assert working_scale(np.full((9, 2), size)) == scale
+
+
+@given(st.floats(39, 3000))
 def test_the_working_scale_brings_objects_to_one_size(size):
     assert 33 < size * working_scale(np.full((9, 2), size)) < 45

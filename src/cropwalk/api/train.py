@@ -87,9 +87,9 @@ def train(
                 (validation if tile.is_validation else training).add(tile)
         _check_counts(Path(data), dataset.classes, training, validation, log)
 
-        # torch takes seconds to import, so it waits until the input is known to be good.
         stack.enter_context(budget.ended_by_ctrl_c())
         log.progress.stage("Training")
+        # torch takes seconds to import, so it waits until the input is known to be good.
         from cropwalk.nets import registry, running
         from cropwalk.training import detect, export, loop
 

@@ -4,6 +4,7 @@ import os
 import platform
 import threading
 from functools import lru_cache
+from pathlib import Path
 
 from cropwalk.core.types import Array
 
@@ -11,7 +12,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino as ov
 
-__all__ = ["HAS_INT8", "Compiled", "float_precision", "ov"]
+__all__ = ["HAS_INT8", "Compiled", "float_precision", "ov", "read_graph"]
 
 HAS_INT8 = platform.machine().lower() in ("x86_64", "amd64")
 """The processors for which the int8 networks are made."""
@@ -19,6 +20,11 @@ MOST_STREAMS = 4
 """Each stream holds one window's activations. Further cores work inside the streams."""
 _BINDINGS = threading.Lock()
 """OpenVINO's bindings can deadlock when two threads pass their first arrays at the same moment."""
+
+
+def read_graph(path: Path) -> ov.Model:
+    """A graph and the weights beside it, from bytes so that any path works."""
+    return ov.Core().read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
 
 
 def float_precision() -> str:

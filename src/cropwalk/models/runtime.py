@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cropwalk.core.card import CARD_FILE, INT8_FILE, NETWORK_FILE, WEIGHTS_FILE
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
-from cropwalk.core.vino import HAS_INT8, Compiled, float_precision, ov
+from cropwalk.core.vino import HAS_INT8, Compiled, float_precision, read_graph
 from cropwalk.models.folder import Model
 
 
@@ -30,7 +30,7 @@ def _openvino(model: Model) -> Runtime:
     is_int8 = model.card.int8 and HAS_INT8
     path = model.folder / (INT8_FILE if is_int8 else NETWORK_FILE)
     try:
-        graph = ov.Core().read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
+        graph = read_graph(path)
     except RuntimeError as error:
         raise FileError(path, "or its .bin is damaged. Restore both, or train again.") from error
     sizes = [port.get_partial_shape()[3].get_length() for port in (graph.input(), graph.output())]

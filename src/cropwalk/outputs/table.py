@@ -18,7 +18,7 @@ def text_cell(text: str) -> str:
 
 
 def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -> None:
-    """Each row is one format operation, which takes a third of the `csv` module's time."""
+    """Each row is one format operation, which is quicker than the `csv` module."""
     is_placed = any(found.scene.place for found in surveyed)
     place = "lon,lat,width_m,height_m," if is_placed else ""
     labels = np.array([text_cell(name) for name in classes], object)

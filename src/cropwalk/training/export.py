@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save
 
 from cropwalk.core.card import INT8_FILE, NETWORK_FILE, WEIGHTS_FILE
-from cropwalk.core.vino import HAS_INT8, Compiled, ov
+from cropwalk.core.vino import HAS_INT8, Compiled, ov, read_graph
 from cropwalk.training.loop import Fit, Task
 from cropwalk.training.quantise import quantised
 
@@ -45,6 +45,6 @@ def _saved(graph: ov.Model, path: Path) -> ov.Model:
     """The graph as it reads back, which shows that it was written whole."""
     try:
         ov.save_model(graph, path, compress_to_fp16=False)
-        return ov.Core().read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
+        return read_graph(path)
     except RuntimeError as error:
         raise OSError(f"{path.name} could not be written whole") from error

@@ -16,9 +16,9 @@ from cropwalk.imagery.scene import Scene
 from cropwalk.models import runtime
 from cropwalk.models.folder import Model
 from cropwalk.outputs import gis, table
-from cropwalk.survey.detect import detect, fingerprint
+from cropwalk.survey.detect import detect
 from cropwalk.survey.found import Found
-from cropwalk.survey.journal import open_journal
+from cropwalk.survey.journal import fingerprint, open_journal
 from cropwalk.survey.matching import renderings_for
 from cropwalk.survey.stream import Job
 

@@ -40,6 +40,11 @@ def os_errors(folder: Path) -> Iterator[None]:
         ) from error
 
 
+def files_below(folder: Path) -> dict[str, Path]:
+    """Every file at any depth, by its path below `folder`."""
+    return {p.relative_to(folder).as_posix(): p for p in sorted(folder.rglob("*")) if p.is_file()}
+
+
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """A folder to write into. If the block ends well, its files replace those of `folder`."""
@@ -49,7 +54,7 @@ def staged(folder: Path) -> Iterator[Path]:
     incoming.mkdir(parents=True)
     try:
         yield incoming
-        for path in incoming.iterdir():
+        for path in files_below(incoming).values():
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
         incoming.rename(folder / COMPLETE)
@@ -64,12 +69,13 @@ def finish_staged(folder: Path) -> None:
     if not complete.is_dir():
         return
     # The table is the file most often held open, so it goes before anything else is touched.
-    for path in sorted(complete.iterdir(), key=lambda path: path.suffix != ".csv"):
+    for name in sorted(files_below(complete), key=lambda name: not name.endswith(".csv")):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         try:
-            path.replace(folder / path.name)
+            (complete / name).replace(folder / name)
         except PermissionError as error:
             raise CropwalkError(
-                f"{folder / path.name} can't be replaced. Close it in Excel, QGIS or whichever "
+                f"{folder / name} can't be replaced. Close it in Excel, QGIS or whichever "
                 "program has it open, and run the same command again: the work is kept."
             ) from error
-    complete.rmdir()
+    shutil.rmtree(complete)

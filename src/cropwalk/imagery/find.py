@@ -40,7 +40,7 @@ def files_in(folder: Path) -> list[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
-        found += [Path(parent, name) for name in files if name[0] != "."]
+        found += [Path(parent, name) for name in files if not name.startswith((".", "~$"))]
     return sorted(found)
 
 

@@ -9,7 +9,7 @@ from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import Log
 from cropwalk.imagery.find import files_in
 from cropwalk.imagery.scene import Scene
-from cropwalk.labels import coco, table, vector, voc, yolo
+from cropwalk.labels import coco, spreadsheet, table, vector, voc, yolo
 from cropwalk.labels.layout import Layout, split_named
 from cropwalk.labels.sheet import Sheet, read_text
 
@@ -71,7 +71,7 @@ def read_sheets(
                     yield sheet
             except FileError as error:
                 log.skip(error)
-        elif suffix in (".csv", ".tsv"):
+        elif suffix in spreadsheet.SUFFIXES:
             yield from table.read(path, column) or []
         elif suffix in vector.SUFFIXES and layout.beside(path) in in_use:
             yield from vector.read(path, scenes, column, log)

@@ -1,6 +1,6 @@
-"""`results.gpkg`: a polygon for each object, in the raster's own CRS."""
+"""GIS layers, such as `results.gpkg`: a polygon for each object, in the raster's own CRS."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,32 @@ _WKB_HEADER = np.frombuffer(b"\x01" + np.array([3, 1, 5], "<u4").tobytes(), np.u
 def _polygons(rings: Array) -> Array:
     rows = np.hstack([np.tile(_WKB_HEADER, (len(rings), 1)), rings.astype("<f8").view(np.uint8)])
     return np.array(rows.view(f"V{rows.shape[1]}").ravel().tolist(), object)
+
+
+def write_layer(
+    path: Path,
+    wkb: Array,
+    columns: Mapping[str, Array],
+    crs: str,
+    layer: str = "results",
+    shape: str = "Polygon",
+) -> None:
+    """Add a layer, in the format of the path's suffix."""
+    options = {"VERSION": "1.2"} if path.suffix == ".gpkg" else {}  # Older QGIS warns about newer.
+    try:
+        pyogrio.raw.write(
+            path.resolve(),
+            wkb,
+            list(columns.values()),
+            list(columns),
+            layer=layer,
+            geometry_type=shape,
+            crs=crs,
+            encoding="UTF-8",
+            dataset_options=options,
+        )
+    except (DataSourceError, DataLayerError) as error:
+        raise OSError(f"{path.name} could not be written ({error})") from error
 
 
 def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -> None:
@@ -46,17 +72,6 @@ def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -
         ])  # fmt: skip
     for number, (crs, parts) in enumerate(layers.items(), 1):
         polygons, *columns = map(np.concatenate, zip(*parts, strict=True))
-        try:
-            pyogrio.raw.write(
-                path.resolve(),
-                polygons,
-                columns,
-                ["image", "label", "confidence", "lon", "lat", "width_m", "height_m"],
-                layer="results" if number == 1 else f"results_{number}",
-                driver="GPKG",
-                geometry_type="Polygon",
-                crs=crs,
-                dataset_options={"VERSION": "1.2"},  # Older QGIS warns about newer versions.
-            )
-        except (DataSourceError, DataLayerError) as error:
-            raise OSError(f"{path.name} could not be written ({error})") from error
+        names = "image", "label", "confidence", "lon", "lat", "width_m", "height_m"
+        layer = "results" if number == 1 else f"results_{number}"
+        write_layer(path, polygons, dict(zip(names, columns, strict=True)), crs, layer)

@@ -1,6 +1,6 @@
 """`results.csv`: UTF-8 with a byte-order mark, which is how Excel knows the encoding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,23 @@ def text_cell(text: str) -> str:
     text = f"'{text}" if text.lstrip()[:1] in tuple("=+-@") else text
     # Semicolons and tabs part cells in some spreadsheets' settings.
     return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',;"\t\r\n') else text
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating):
+        return f"{value:.12g}" if np.isfinite(value) else ""
+    if isinstance(value, int | np.integer):
+        return str(value)
+    return "" if value is None else text_cell(str(value))
+
+
+def write_table(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
+    """Columns of equal length. None and NaN are empty cells. Round numbers beforehand."""
+    with path.open("w", encoding="utf-8-sig", newline="\r\n") as file:
+        for row in [columns, *zip(*columns.values(), strict=True)]:
+            file.write(",".join(map(_cell, row)) + "\n")
 
 
 def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -> None:

@@ -1,11 +1,8 @@
 """A detector over many scenes: reading overlaps inference, and every part is journalled."""
 
-import hashlib
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +11,6 @@ from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array, Patch
-from cropwalk.core.version import __version__
 from cropwalk.imagery import pictures
 from cropwalk.models.runtime import Runtime
 from cropwalk.ops import decode
@@ -23,13 +19,6 @@ from cropwalk.survey.journal import Journal
 from cropwalk.survey.stream import Job, Window, windows
 
 WINDOWS_AHEAD = 8
-
-
-def fingerprint(files: Mapping[str, Path], *settings: object) -> str:
-    """Equal for two runs exactly when one may carry on from the other."""
-    stats = {name: path.stat() for name, path in files.items() if path.exists()}
-    inputs = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
-    return hashlib.sha256(json.dumps([__version__, inputs, settings]).encode()).hexdigest()
 
 
 def detect(

@@ -2,18 +2,19 @@
 
 import hashlib
 import io
+import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
 from cropwalk.core.errors import CropwalkError
-from cropwalk.core.folders import JOURNAL, refuse_occupied, staged
+from cropwalk.core.folders import JOURNAL, files_below, refuse_occupied, staged
 from cropwalk.core.types import Array
+from cropwalk.core.version import __version__
 
-_OPTIONAL_RESULTS = {"results.gpkg", "scores.json"}
 _TABLES = """
 create table if not exists run (fingerprint text, finished integer);
 create table if not exists written (name text, digest text, unique (name, digest));
@@ -21,6 +22,13 @@ create table if not exists parts (
     image text, part integer, candidates blob, picture blob, primary key (image, part)
 );
 """
+
+
+def fingerprint(files: Mapping[str, Path], *settings: object) -> str:
+    """Equal for two runs exactly when one may carry on from the other."""
+    stats = {name: path.stat() for name, path in files.items() if path.exists()}
+    inputs = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
+    return hashlib.sha256(json.dumps([__version__, inputs, settings]).encode()).hexdigest()
 
 
 def _digest(path: Path) -> str:
@@ -60,23 +68,23 @@ class Journal:
     def edited(self) -> list[Path]:
         """Results that are no longer as a run here wrote them."""
         written = self.written()
-        paths = sorted({self._folder / name for name, _ in written})
-        return [
-            path for path in paths if path.exists() and (path.name, _digest(path)) not in written
-        ]
+        paths = {name: self._folder / name for name, _ in sorted(written)}
+        return [p for name, p in paths.items() if p.exists() and (name, _digest(p)) not in written]
 
     @contextmanager
     def publishing(self) -> Iterator[Path]:
         """A folder to write the results into. They replace all earlier results together."""
         with staged(self._folder) as incoming:
             yield incoming
-            new = {path.name: _digest(path) for path in incoming.iterdir()}
+            new = {name: _digest(path) for name, path in files_below(incoming).items()}
             with self._database:
                 self._database.executemany(
                     "insert or ignore into written values (?, ?)", new.items()
                 )
-        for name in _OPTIONAL_RESULTS - set(new):
-            (self._folder / name).unlink(missing_ok=True)
+        earlier = {name for name, _ in self.written()} | {"results.gpkg", "scores.json"}
+        for name in earlier - set(new):
+            if (self._folder / name).resolve().is_relative_to(self._folder.resolve()):
+                (self._folder / name).unlink(missing_ok=True)
         with self._database:
             self._database.execute("delete from written")
             self._database.executemany("insert into written values (?, ?)", new.items())

@@ -1,0 +1,109 @@
+"""A CSV file or an Excel workbook, as people save it, as rows of text below a header."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from cropwalk.core.errors import FileError
+from cropwalk.labels.sheet import column_key, read_bytes, read_text
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+IMAGE_COLUMNS = ("image", "imagepath", "imagename", "filename", "file", "path", "imageid", "photo")
+TOP_ROWS = 50
+"""The header is looked for in this many rows."""
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell says that there is no value."""
+    return cell.lower() in ("", ".", "-", "na", "n/a", "#n/a", "nan", "null")
+
+
+def number(cell: str) -> float | None:
+    """The value of `7`, `-0.5` or `2,5`; None for anything else."""
+    is_number = re.fullmatch(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?", cell)
+    return float(cell.replace(",", ".")) if is_number else None
+
+
+@dataclass(frozen=True)
+class Spreadsheet:
+    """`rows` maps each row's number in the file to its cells, one for each name in `header`."""
+
+    path: Path
+    header: list[str]
+    rows: dict[int, list[str]]
+    delimiter: str
+
+    def find(self, names: Iterable[str]) -> int | None:
+        """The column of the first of these names that there is, in any case or spacing."""
+        keys = [column_key(name) for name in self.header]
+        return next((keys.index(key) for key in map(column_key, names) if key in keys), None)
+
+    def error(self, line: int, cause: object) -> FileError:
+        return FileError(self.path, f"line {line}: {cause}. Correct or remove it.")
+
+
+def _text(value: object) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    text = "" if value is None else str(value).strip()
+    return re.sub(r"^'(?=[-=+@])", "", text) if text[:1] == "'" else text
+
+
+def _worksheets(path: Path) -> list[list[list[str]]]:
+    import openpyxl
+
+    data = io.BytesIO(read_bytes(path))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About styles, which don't matter here.
+            sheets = openpyxl.load_workbook(data, read_only=True, data_only=True).worksheets
+            for sheet in sheets:
+                sheet.reset_dimensions()
+            return [[list(map(_text, row)) for row in sheet.values] for sheet in sheets]
+    except Exception as error:  # It passes on whatever its zip and XML readers raise.
+        raise FileError(path, f"is not an Excel workbook ({error}). Save it again.") from error
+
+
+def readings(path: Path) -> list[tuple[str, Iterator[list[str]]]]:
+    """The ways to read a file as rows, each with its delimiter: "" for a worksheet."""
+    if path.suffix.lower() == ".xlsx":
+        return [("", iter(rows)) for rows in _worksheets(path)]
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+
+    def rows(delimiter: str) -> Iterator[list[str]]:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            yield from (list(map(_text, row)) for row in reader)
+        except csv.Error as error:
+            raise FileError(path, f"line {reader.line_num}: {error}. Correct it.") from error
+
+    return [(delimiter, rows(delimiter)) for delimiter in ",;\t|"]
+
+
+def read(path: Path, is_header: Callable[[set[str]], object]) -> Spreadsheet | None:
+    """The table under the fullest row whose `column_key`s pass `is_header`; None if none does."""
+    tops = [(each, rows, list(islice(rows, TOP_ROWS))) for each, rows in readings(path)]
+    headers = [
+        (-sum(map(bool, row)), line, index)
+        for index, (*_, top) in enumerate(tops)
+        for line, row in enumerate(top, 1)
+        if is_header(set(map(column_key, row)))
+    ]
+    if not headers:
+        return None
+    _, first, index = min(headers)
+    delimiter, rest, top = tops[index]
+    header = top[first - 1]
+    sheet = Spreadsheet(path, header, {}, delimiter)
+    for line, row in enumerate([*top[first:], *rest], first + 1):
+        cells = (row + [""] * len(header))[: len(header)]
+        if delimiter and any(row[len(header) :]):
+            raise sheet.error(line, "it has more cells than the header")
+        if any(cells) and cells != header:
+            sheet.rows[line] = cells
+    return sheet

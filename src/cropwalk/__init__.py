@@ -8,27 +8,35 @@ from cropwalk.core.progress import Progress
 from cropwalk.core.version import __version__
 
 if TYPE_CHECKING:
+    from cropwalk.api.check import Checkup, check
     from cropwalk.api.evaluate import Evaluation, evaluate
     from cropwalk.api.fetch import fetch
-    from cropwalk.api.predict import Prediction, predict
+    from cropwalk.api.predict import predict
+    from cropwalk.api.results import Answer, Prediction
     from cropwalk.api.train import Training, train
-    from cropwalk.core.card import ModelCard, Scores
+    from cropwalk.core.card import ModelCard
+    from cropwalk.core.scores import Scores
     from cropwalk.core.types import Boxes
     from cropwalk.jobs.demo import Demo, demo
 
 # Each name is imported on first use, so that `import cropwalk` and `--help` answer at once.
 _HOMES = {
+    "api.check": ("Checkup", "check"),
     "api.evaluate": ("Evaluation", "evaluate"),
     "api.fetch": ("fetch",),
-    "api.predict": ("Prediction", "predict"),
+    "api.predict": ("predict",),
+    "api.results": ("Answer", "Prediction"),
     "api.train": ("Training", "train"),
-    "core.card": ("ModelCard", "Scores"),
+    "core.card": ("ModelCard",),
+    "core.scores": ("Scores",),
     "core.types": ("Boxes",),
     "jobs.demo": ("Demo", "demo"),
 }
 
 __all__ = [
+    "Answer",
     "Boxes",
+    "Checkup",
     "CropwalkError",
     "Demo",
     "Evaluation",
@@ -39,6 +47,7 @@ __all__ = [
     "Scores",
     "Training",
     "__version__",
+    "check",
     "demo",
     "evaluate",
     "fetch",

@@ -1,24 +1,36 @@
 """`evaluate`: a model's scores on labelled imagery."""
 
 import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from cropwalk.api.options import Names, PathLike, band_names
-from cropwalk.api.predict import Results
-from cropwalk.api.surveying import Settings, surveying
-from cropwalk.core.card import Scores
+from cropwalk.api.options import Names, PathLike, name_list, reading
+from cropwalk.api.results import Results
+from cropwalk.api.surveying import Settings, Survey, surveying
+from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import os_errors
 from cropwalk.core.progress import Log, Progress, some
-from cropwalk.core.types import Boxes
+from cropwalk.core.scores import Scores
+from cropwalk.core.types import UNKNOWN, Array, Boxes
+from cropwalk.labels import copies, keys, targets
 from cropwalk.labels.dataset import read_dataset
+from cropwalk.labels.groups import grouped_by
+from cropwalk.labels.items import Dataset, Labelled, class_key
+from cropwalk.labels.masks import overview
 from cropwalk.models.folder import Model
+from cropwalk.ops import masks
+from cropwalk.ops.bootstrap import Tallied, with_intervals
+from cropwalk.ops.class_metrics import AnswerTally, MaskTally
 from cropwalk.ops.decode import LEAST_CONFIDENCE
 from cropwalk.ops.metrics import Tally
 from cropwalk.outputs import score_report
+from cropwalk.outputs.page import write_page
 
 
 @dataclass(frozen=True)
@@ -26,13 +38,35 @@ class Evaluation(Results):
     scores: Scores
 
 
+class _Scored(NamedTuple):
+    """The `names` of the images in a `tally`, what the report shows of them, and where it goes."""
+
+    names: list[str]
+    tally: Tallied
+    shown: Mapping[str, object]
+    folder: Path
+
+
+@dataclass(frozen=True)
+class _Truth:
+    """`classes` are the model's and then any others. `index` takes the data set's own to them."""
+
+    dataset: Dataset
+    items: Mapping[str, Labelled]
+    classes: Sequence[str]
+    index: Array
+
+
 def evaluate(
     model: PathLike,
     data: PathLike,
     out: PathLike,
     *,
+    by: str | None = None,
+    group_by: str | None = None,
     labels: PathLike | None = None,
     label_column: str | None = None,
+    background: str | None = None,
     gsd: float | None = None,
     bands: Names | None = None,
     pixel_range: tuple[float, float] | None = None,
@@ -42,40 +76,115 @@ def evaluate(
 ) -> Evaluation:
     """Score a model on `data`, or on its test split (else its validation split) if it has one.
 
-    The table in `out` goes down to a confidence of 0.001, so that other tools can score it too.
+    A detector's table in `out` goes down to a confidence of 0.001, so other tools can score it.
     """
     log, out = Log(progress), Path(out)
-    settings = Settings(LEAST_CONFIDENCE, band_names(bands), gsd, pixel_range)
     with os_errors(out):
         loaded = Model.load(Path(model))
         card = loaded.card
-        label_path = Path(labels) if labels else None
-        dataset = read_dataset(
-            Path(data), "evaluate", log, label_path, label_column, settings.bands
+        how = reading(
+            card.task,
+            labels,
+            label_column or card.label_column,
+            bands,
+            background or card.background,
         )
-        unknown = [name for name in dataset.classes if name not in card.classes]
-        if len(unknown) == len(dataset.classes):
-            raise CropwalkError(
-                f"The classes in {data} ({some(unknown)}) are none of the model's "
-                f"({some(card.classes)}). Spell them alike."
-            )
-        log.note("The model doesn't know these classes, so they score 0", unknown)
-        classes = [*card.classes, *unknown]
-        renumbered = np.array([classes.index(name) for name in dataset.classes])
-        truth = {
-            i.scene.name: Boxes.of(i.boxes.xyxy_px, renumbered[i.boxes.label])
-            for i in dataset.items
-        }
+        least = LEAST_CONFIDENCE if card.task == "detect" else card.threshold
+        settings = Settings(least, name_list(bands), gsd, pixel_range)
+        dataset = read_dataset(Path(data), "evaluate", log, how)
+        truth = _matched(dataset, card, Path(data), log)
         scenes = [item.scene for item in dataset.items]
+        place = {scene.name: i for i, scene in enumerate(scenes)}
+        values = (
+            np.array(keys.values(by, [*place], dataset.layout, how.labels, log)) if by else None
+        )
+        settings = replace(settings, labels_digest=_digest(truth, by, group_by))
         files = {scene.name: scene.path for scene in scenes}
-        every = Boxes.joined(list(truth.values()))
-        digest = hashlib.sha256(every.xyxy_px.tobytes() + every.label.tobytes()).hexdigest()
-        settings = replace(settings, labels_digest=digest)
-        with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as run:
-            surveyed, folder = run
-            true = [truth[found.scene.name] for found in surveyed]
-            tally = Tally([found.boxes for found in surveyed], true, classes)
-            scores = tally.scores(card.threshold)
-            (folder / "scores.json").write_text(scores.model_dump_json(indent=2), "utf-8")
-            score_report.write_report(folder / "report.html", surveyed, tally, scores, log)
+        score = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task]
+        with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as survey:
+            scenes, renderings = map(list, zip(*survey.matched, strict=True))
+            prints = copies.prints(scenes, renderings, log)
+            grouping = grouped_by(group_by, scenes, prints, dataset, how.labels, log)
+            groups = dict(zip([scene.name for scene in scenes], grouping.resampled, strict=True))
+            with score(survey, truth) as (names, tally, shown, folder):
+                parts = None if values is None else values[[place[n] for n in names]].tolist()
+                scores = with_intervals(tally, np.array([groups[name] for name in names]), parts)
+                (folder / "scores.json").write_text(scores.to_json(), "utf-8")
+                write_page(
+                    folder / "report.html",
+                    f"scores-{card.task}.html",
+                    card=card,
+                    scores=scores,
+                    images=len(names),
+                    grouping=grouping,
+                    by=by,
+                    log=log,
+                    **shown,
+                )
     return Evaluation(out, scores, notes=log.notes, skipped=log.skipped)
+
+
+def _matched(dataset: Dataset, card: ModelCard, data: Path, log: Log) -> _Truth:
+    items = {item.scene.name: item for item in dataset.items}
+    if card.calibration and card.calibration.kind == "number":
+        return _Truth(dataset, items, card.classes, np.zeros(0, int))
+    known = {class_key(name) for name in card.classes}
+    unknown = [name for name in dataset.classes if class_key(name) not in known]
+    if len(unknown) == len(dataset.classes):
+        raise CropwalkError(
+            f"The classes in {data} ({some(unknown)}) are none of the model's "
+            f"({some(card.classes)}). Spell them alike."
+        )
+    log.note("The model doesn't know these classes, so they score 0", unknown)
+    classes = [*card.classes, *unknown]
+    index = {class_key(name): k for k, name in enumerate(classes)}
+    return _Truth(dataset, items, classes, np.array([index[class_key(n)] for n in dataset.classes]))
+
+
+def _digest(truth: _Truth, *options: object) -> str:
+    digest = hashlib.sha256(repr((truth.dataset.classes, options)).encode())
+    for item in truth.items.values():
+        digest.update(
+            item.boxes.xyxy_px.tobytes() + repr((item.boxes.label.tolist(), item.tags)).encode()
+        )
+    return digest.hexdigest()
+
+
+@contextmanager
+def _boxes(survey: Survey, truth: _Truth) -> Iterator[_Scored]:
+    with survey.boxes() as (surveyed, folder):
+        names = [found.scene.name for found in surveyed]
+        own = [truth.items[name].boxes for name in names]
+        true = [Boxes.of(boxes.xyxy_px, truth.index[boxes.label]) for boxes in own]
+        said = [found.boxes for found in surveyed]
+        tally = Tally(said, true, truth.classes, threshold=survey.model.card.threshold)
+        yield _Scored(names, tally, score_report.of_boxes(surveyed, tally), folder)
+
+
+@contextmanager
+def _answers(survey: Survey, truth: _Truth) -> Iterator[_Scored]:
+    with survey.answers() as (classified, folder):
+        names, answers = [scene.name for scene in classified.scenes], classified.answers
+        items = [truth.items[name] for name in names]
+        true = targets.truth_of(items, truth.dataset.classes, truth.classes, answers.kind)
+        tally = AnswerTally(answers.widened(truth.classes), true)
+        yield _Scored(names, tally, score_report.of_answers(classified, tally), folder)
+
+
+@contextmanager
+def _masks(survey: Survey, truth: _Truth) -> Iterator[_Scored]:
+    table = np.full(256, UNKNOWN, np.uint8)
+    table[: len(truth.index)] = truth.index.clip(0, UNKNOWN)
+    with survey.masks() as (surveyed, _, folder):
+        items = [truth.items[each.scene.name] for each in surveyed]
+        counts = []
+        for item, each in zip(items, surveyed, strict=True):
+            assert item.mask
+            with item.mask() as read:
+                pairs = ((table[read(rect)], said) for rect, said in each.blocks())
+                counts.append(
+                    np.sum([masks.confusion(*p, len(truth.classes)) for p in pairs], axis=0)
+                )
+        tally = MaskTally(counts, truth.classes)
+        shown = score_report.of_masks(surveyed, tally, lambda row: table[overview(items[row])])
+        yield _Scored([item.scene.name for item in items], tally, shown, folder)

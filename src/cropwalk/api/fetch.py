@@ -8,10 +8,18 @@ from cropwalk.core.folders import os_errors, staged
 from cropwalk.nets import weights
 
 
-def fetch(out: PathLike = "backbones") -> Path:
-    """Fill the folder `out`, for `train(backbones=out)` here or elsewhere, and return it."""
-    out = Path(out)
-    source = weights.download(weights.BACKBONE, patience_s=20)
-    with os_errors(out), staged(out) as folder:
-        shutil.copyfile(source, folder / weights.file_name(weights.BACKBONE))
+def fetch(out: PathLike = "backbones", *, arch: str | None = None) -> Path:
+    """Fill the folder `out`, for `train(backbones=out)` here or elsewhere, and return it.
+
+    It gets the default backbones, or the one that `arch` needs.
+    """
+    out, names = Path(out), [weights.BACKBONE, weights.CLASSIFIER_BACKBONE]
+    if arch:
+        from cropwalk.nets.backbone import full_name
+
+        names = [full_name(arch)]
+    for name in names:
+        source = weights.download(name, patience_s=20)
+        with os_errors(out), staged(out) as folder:
+            shutil.copyfile(source, folder / weights.file_name(name))
     return out

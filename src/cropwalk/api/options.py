@@ -3,17 +3,40 @@
 import math
 import os
 from collections.abc import Sequence
-from typing import TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
+from cropwalk.core.card import TaskName
 from cropwalk.core.errors import CropwalkError
+
+if TYPE_CHECKING:
+    from cropwalk.labels.dataset import Reading
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str]
 
 
-def band_names(bands: Names | None) -> list[str] | None:
+def name_list(names: Names | None) -> list[str] | None:
     """From `"blue,green,red"` or a sequence of names."""
-    return bands.split(",") if isinstance(bands, str) else list(bands) if bands else None
+    return names.split(",") if isinstance(names, str) else list(names) if names else None
+
+
+def reading(
+    task: str | None,
+    labels: PathLike | None,
+    label_column: str | None,
+    bands: Names | None,
+    background: str | None,
+) -> "Reading":
+    from cropwalk.labels.dataset import Reading  # `predict` has no use for the label readers.
+
+    known: tuple[TaskName, ...] = get_args(TaskName)
+    if task and task not in known:
+        raise CropwalkError(f"--task must be one of {', '.join(known)}, but is {task}.")
+    chosen = next((name for name in known if name == task), None)
+    return Reading(
+        chosen, Path(labels) if labels else None, label_column, name_list(bands), background
+    )
 
 
 def require_positive(**options: float | None) -> None:

@@ -1,57 +1,19 @@
 """`predict`: a model and imagery in; a table, a map and a report out."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from cropwalk.api.options import Names, PathLike, band_names
-from cropwalk.api.surveying import Settings, surveying
+from cropwalk.api.options import Names, PathLike, name_list
+from cropwalk.api.results import Answer, Prediction
+from cropwalk.api.surveying import Settings, Survey, surveying
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import os_errors
-from cropwalk.core.progress import Log, Outcome, Progress
-from cropwalk.core.types import Array, Boxes
+from cropwalk.core.progress import Log, Progress
 from cropwalk.imagery.find import inspect_all, named_images
 from cropwalk.models.folder import Model
 from cropwalk.ops.decode import LEAST_CONFIDENCE
-from cropwalk.outputs import survey_report
-
-
-@dataclass(frozen=True)
-class Results(Outcome):
-    """The files of a results folder."""
-
-    folder: Path
-
-    @property
-    def table(self) -> Path:
-        return self.folder / "results.csv"
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "report.html"
-
-    @property
-    def map(self) -> Path | None:
-        """None if no image has a place on Earth."""
-        return path if (path := self.folder / "results.gpkg").exists() else None
-
-
-@dataclass(frozen=True)
-class Prediction(Results):
-    """Each image's `boxes`, whose labels index `classes`, and their centres' (N, 2) `lon_lat`."""
-
-    classes: tuple[str, ...]
-    boxes: Mapping[str, Boxes]
-    lon_lat: Mapping[str, Array]
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """The number of objects of each class."""
-        boxes = Boxes.joined(list(self.boxes.values()))
-        counts = np.bincount(boxes.label[~boxes.alternative], minlength=len(self.classes))
-        return dict(zip(self.classes, counts.tolist(), strict=True))
+from cropwalk.outputs import class_report, survey_report
 
 
 def predict(
@@ -68,7 +30,7 @@ def predict(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Prediction:
-    """Find the model's objects in photos, folders or rasters, and write the results to `out`.
+    """Run a model on photos, folders or rasters, and write the results to `out`.
 
     The same call on an unfinished `out` carries on. Unreadable images are listed in `skipped`.
     """
@@ -79,24 +41,55 @@ def predict(
     with os_errors(out):
         loaded = Model.load(Path(model))
         card = loaded.card
+        if card.task == "segment" and min_confidence is not None:
+            raise CropwalkError(
+                "A segmenter gives every pixel a class. Leave --min-confidence out."
+            )
         least = card.threshold if min_confidence is None else max(min_confidence, LEAST_CONFIDENCE)
-        settings = Settings(least, band_names(bands), gsd, pixel_range, window)
+        settings = Settings(least, name_list(bands), gsd, pixel_range, window)
         files = named_images([Path(path) for path in paths])
         scenes = inspect_all(files, settings.bands, log)
-        with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as run:
-            surveyed, folder = run
-            if seconds := sum(int(found.boxes.alternative.sum()) for found in surveyed):
-                log.note(
-                    f"Below the model's threshold of {card.threshold}, the table also lists less "
-                    f"likely classes of an object: {seconds:,} rows where `alternative` is true. "
-                    "The counts and the map have each object once"
-                )
-            survey_report.write_report(folder / "report.html", surveyed, card, least, log)
-    return Prediction(
-        out,
-        card.classes,
-        {found.scene.name: found.boxes for found in surveyed},
-        {found.scene.name: found.lon_lat for found in surveyed},
-        notes=log.notes,
-        skipped=log.skipped,
-    )
+        with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as survey:
+            found = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task](survey)
+    found["masks"] = {name: out / path for name, path in found.get("masks", {}).items()}
+    return Prediction(out, card.classes, **found, notes=log.notes, skipped=log.skipped)
+
+
+def _boxes(survey: Survey) -> dict[str, Any]:
+    card, log = survey.model.card, survey.log
+    with survey.boxes() as (surveyed, folder):
+        if seconds := sum(int(found.boxes.alternative.sum()) for found in surveyed):
+            log.note(
+                f"Below the model's threshold of {card.threshold}, the table also lists less "
+                f"likely classes of an object: {seconds:,} rows where `alternative` is true. "
+                "The counts and the map have each object once"
+            )
+        survey_report.write_report(
+            folder / "report.html", surveyed, card, survey.settings.least, log
+        )
+    return {
+        "boxes": {found.scene.name: found.boxes for found in surveyed},
+        "lon_lat": {found.scene.name: found.lon_lat for found in surveyed},
+    }
+
+
+def _answers(survey: Survey) -> dict[str, Any]:
+    with survey.answers() as (classified, folder):
+        least = survey.settings.least
+        class_report.write_answers(
+            folder / "report.html", classified, survey.model.card, least, survey.log
+        )
+    names = [scene.name for scene in classified.scenes]
+    return {"answers": dict(zip(names, Answer.each_of(classified.answers), strict=True))}
+
+
+def _masks(survey: Survey) -> dict[str, Any]:
+    card = survey.model.card
+    with survey.masks() as (surveyed, cover, folder):
+        class_report.write_cover(folder / "report.html", surveyed, cover, card, survey.log)
+    names = [each.scene.name for each in surveyed]
+    shares = [dict(zip(card.classes, row, strict=True)) for row in cover.fraction.tolist()]
+    return {
+        "masks": dict(zip(names, cover.masks, strict=True)),
+        "cover": dict(zip(names, shares, strict=True)),
+    }

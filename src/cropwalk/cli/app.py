@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,22 @@ import typer
 from typer import Argument, Option
 
 import cropwalk
-from cropwalk.cli.console import finish, running, say, show_scores
+from cropwalk.cli.console import finish, running, say, show_prediction, show_scores
+from cropwalk.cli.options import (
+    Background,
+    Bands,
+    Data,
+    Device,
+    GroupBy,
+    Gsd,
+    LabelColumn,
+    Labels,
+    Model,
+    Out,
+    Overwrite,
+    PixelRange,
+    Task,
+)
 
 app = typer.Typer(
     help="Imagery and a few labels in; a table, a map and a report out. Try `cropwalk demo`.",
@@ -21,34 +37,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Model = Annotated[Path, Argument(metavar="MODEL", help="A folder made by `cropwalk train`.")]
-Data = Annotated[
-    Path,
-    Argument(
-        metavar="DATA", help="Images with boxes: a data set's root, one split's folder or a mosaic."
-    ),
-]
-Out = Annotated[Path, Option("--out", "-o", metavar="FOLDER", help="Where to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier work in that folder.")]
-Labels = Annotated[
-    Path | None, Option(help="The label file or folder, if it isn't beside the images.")
-]
-LabelColumn = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The column of a table or GIS layer that holds the class."),
-]
-Gsd = Annotated[float | None, Option(metavar="METRES", help="The size of a pixel on the ground.")]
-Bands = Annotated[
-    str | None, Option(metavar="NAMES", help="The bands in the file's order: blue,green,red,nir.")
-]
-PixelRange = Annotated[
-    tuple[float, float] | None,
-    Option(
-        metavar="LOW HIGH", help="The values of black and white, for pixels unlike the model's."
-    ),
-]
-Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 
 
 def _version(wanted: bool) -> None:
@@ -65,23 +53,40 @@ def _options(
 ) -> None: ...
 
 
-def _show_prediction(result: "cropwalk.Prediction") -> None:
-    say(f"Found {sum(result.counts.values()):,} in {len(result.boxes):,} image(s)")
-    for name, count in result.counts.items():
-        say(f"{count:10,}  {name}")
-    say(f"Table:  {result.table}")
-    if result.map:
-        say(f"Map:    {result.map}")
-    say(f"Report: {result.report}")
-
-
 @app.command()
 def demo(out: Out = Path("cropwalk-demo"), overwrite: Overwrite = False) -> None:
     """Train on a simulated forest and survey another, in about a minute."""
     with running() as progress:
         result = cropwalk.demo(out, overwrite=overwrite, progress=progress)
     say(f"The simulated forest has {', '.join(f'{n} {name}' for name, n in result.truth.items())}")
-    _show_prediction(result.prediction)
+    show_prediction(result.prediction)
+
+
+@app.command()
+def check(
+    data: Data,
+    out: Annotated[
+        Path | None,
+        Option("--out", "-o", metavar="FOLDER", help="For the report; else a temporary folder."),
+    ] = None,
+    task: Task = None,
+    group_by: GroupBy = None,
+    labels: Labels = None,
+    label_column: LabelColumn = None,
+    background: Background = None,
+    bands: Bands = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Look for unreadable files, broken labels, rare classes and copies."""
+    options = dict(locals())
+    options["out"] = out or tempfile.mkdtemp(prefix="cropwalk-check-")
+    with running() as progress:
+        result = cropwalk.check(**options, progress=progress)
+    say("".join(f"{split:>8}" for split in result.counts) + f"  class, to {result.task}")
+    for name in next(iter(result.counts.values()), ()):
+        say("".join(f"{split[name]:8,}" for split in result.counts.values()) + f"  {name}")
+    say(f"Report: {result.report}")
+    finish(result)
 
 
 @app.command()
@@ -91,8 +96,18 @@ def train(
     minutes: Annotated[float | None, Option(help="End within this time. The default is 5.")] = None,
     steps: Annotated[int | None, Option(help="Train this many steps instead, repeatably.")] = None,
     seed: Annotated[int, Option(help="Seeds every random choice.")] = 0,
+    task: Task = None,
+    group_by: GroupBy = None,
     labels: Labels = None,
     label_column: LabelColumn = None,
+    order: Annotated[
+        str | None,
+        Option(metavar="NAMES", help="Classes on a scale, first to last; or numbers; or none."),
+    ] = None,
+    error_rate: Annotated[
+        float, Option(metavar="SHARE", help="How many of a classifier's sure answers may be wrong.")
+    ] = 0.05,
+    background: Background = None,
     gsd: Gsd = None,
     bands: Bands = None,
     backbones: Annotated[Path | None, Option(help="A folder made by `cropwalk fetch`.")] = None,
@@ -102,16 +117,19 @@ def train(
             "--pretrained/--from-scratch", help="From scratch needs no download, but is weaker."
         ),
     ] = True,
-    arch: Annotated[str | None, Option(metavar="NAME", help="The network.")] = None,
+    arch: Annotated[
+        str | None, Option(metavar="NAME", help="The network; for a classifier, any of timm's.")
+    ] = None,
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a detector on labelled imagery. Ctrl-C keeps the best model so far."""
+    """Train a classifier, detector or segmenter. Ctrl-C keeps the best model so far."""
     options = dict(locals())
     with running() as progress:
         result = cropwalk.train(**options, progress=progress)
     card = result.card
-    say(f"{'Stopped' if result.interrupted else 'Finished'} after {card.steps:,} steps")
+    work = f"after {card.steps:,} steps" if card.steps else f"a head on {card.backbone}"
+    say(f"{'Stopped' if result.interrupted else 'Finished'} {work}")
     say(f"Scores on {card.held_out}:")
     show_scores(card.validation)
     say(f"Model: {result.folder}")
@@ -141,7 +159,7 @@ def predict(
     options = dict(locals())
     with running() as progress:
         result = cropwalk.predict(**options, progress=progress)
-    _show_prediction(result)
+    show_prediction(result)
     finish(result)
 
 
@@ -150,8 +168,16 @@ def evaluate(
     model: Model,
     data: Data,
     out: Out,
+    by: Annotated[
+        str | None,
+        Option(
+            metavar="KEY", help="Also score by a column of metadata.csv, or a part of the names."
+        ),
+    ] = None,
+    group_by: GroupBy = None,
     labels: Labels = None,
     label_column: LabelColumn = None,
+    background: Background = None,
     gsd: Gsd = None,
     bands: Bands = None,
     pixel_range: PixelRange = None,
@@ -168,10 +194,13 @@ def evaluate(
 
 
 @app.command()
-def fetch(out: Out = Path("backbones")) -> None:
+def fetch(
+    out: Out = Path("backbones"),
+    arch: Annotated[str | None, Option(metavar="NAME", help="Another than the defaults.")] = None,
+) -> None:
     """Download the pretrained weights, to carry to a computer that is offline."""
     with running():
-        folder = cropwalk.fetch(out)
+        folder = cropwalk.fetch(out, arch=arch)
     say(f"Done. Carry {folder} over, and train with --backbones {folder}")
 
 

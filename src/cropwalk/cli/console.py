@@ -1,5 +1,6 @@
 """What the command prints. Users' text is always printed as text, never as markup."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -13,7 +14,8 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Outcome, Progress
 
 if TYPE_CHECKING:
-    from cropwalk.core.card import ClassScores, Scores
+    from cropwalk.api.results import Prediction
+    from cropwalk.core.scores import ClassScores, Scores
 
 LINE_EVERY_S = 30
 
@@ -87,15 +89,43 @@ def running() -> Iterator[Progress]:
 
 def show_scores(scores: "Scores") -> None:
     def line(name: str, row: "ClassScores") -> str:
-        values = row.precision, row.recall, row.f1, row.map50, row.map50_95
+        values = row.columns.values()
         cells = "".join(f"{'n/a':>10}" if value is None else f"{value:10.3f}" for value in values)
-        return f"{row.boxes:8,}{cells}  {name}"
+        return f"{row.labelled:8,}{cells}  {name}"
 
-    names = "precision", "recall", "F1", "mAP50", "mAP50-95"
-    say(f"{'boxes':>8}{''.join(f'{name:>10}' for name in names)}  class")
-    for name, row in scores.by_class.items():
-        say(line(name, row))
-    say(line(f"all, at a confidence of {scores.threshold}", scores))
+    if scores.by_class:
+        say(f"{scores.unit:>8}{''.join(f'{name:>10}' for name in scores.columns)}  class")
+        for name, row in scores.by_class.items():
+            say(line(name, row))
+        say(line(f"all, at a confidence of {scores.threshold}" if scores.boxes else "mean", scores))
+    for name, value, interval in scores.summary:
+        say(
+            f"{name}: {value:.3f}"
+            + (" (95 %: {:.3f} to {:.3f})".format(*interval) if interval else "")
+        )
+    for key, part in scores.by.items():
+        main = "".join(f", {name} {value:.3f}" for name, value, _ in part.summary[:2])
+        say(f"{key}: {part.labelled:,} {part.unit}{main}")
+
+
+def show_prediction(result: "Prediction") -> None:
+    if result.cover:
+        say(f"Mean cover of {len(result.cover):,} image(s)")
+        for name in result.classes:
+            shares = [each[name] for each in result.cover.values() if not math.isnan(each[name])]
+            say(f"{sum(shares) / max(len(shares), 1):10.1%}  {name}")
+    elif result.answers:
+        unsure = sum(answer.unsure for answer in result.answers.values())
+        say(f"Answered for {len(result.answers):,} image(s), of which {unsure:,} unsure")
+    else:
+        say(f"Found {sum(result.counts.values()):,} in {len(result.boxes):,} image(s)")
+    if result.boxes or any(result.counts.values()):
+        for name, count in result.counts.items():
+            say(f"{count:10,}  {name}")
+    say(f"Table:  {result.table}")
+    if result.map:
+        say(f"Map:    {result.map}")
+    say(f"Report: {result.report}")
 
 
 def finish(outcome: Outcome) -> None:

@@ -30,6 +30,15 @@ class Budget:
         self._start += self.spent_s() - before
 
     @contextmanager
+    def keeping_back(self, seconds: float) -> Iterator[None]:
+        """Inside, the budget ends this much sooner."""
+        self.total_s -= seconds
+        try:
+            yield
+        finally:
+            self.total_s += seconds
+
+    @contextmanager
     def ended_by_ctrl_c(self) -> Iterator[None]:
         """Inside, Ctrl-C only sets `is_interrupted`, so it can't break into a step or a save."""
         is_main = threading.current_thread() is threading.main_thread()

@@ -1,18 +1,21 @@
 """The model card: all that a model folder says about its network, stored as `model.json`."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-FORMAT_VERSION = 1
+from cropwalk.core.scores import Record, Scores
+
+FORMAT_VERSION = 2
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
+HEAD_FILE = "head.safetensors"
 NETWORK_FILE = "network.xml"
 INT8_FILE = "network-int8.xml"
 
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+TaskName: TypeAlias = Literal["classify", "detect", "segment"]
+Kind: TypeAlias = Literal["one", "several", "ordered", "number"]
+"""What a classifier says of a photo: one class, several, a step on a scale, or a number."""
 
 
 class Scaling(Record):
@@ -27,52 +30,71 @@ class Scaling(Record):
         return cls(pixel_type=pixel_type, low=(low,) * bands, high=(high,) * bands)
 
 
-class ClassScores(Record):
-    """Scores on `boxes` labelled objects. One that no label can support is None."""
-
-    boxes: int
-    precision: float | None
-    recall: float | None
-    f1: float | None
-    map50: float | None
-    map50_95: float | None
-
-
-class Scores(ClassScores):
-    """Precision, recall and F1 pool all classes at `threshold`; mAP is the mean over classes."""
-
-    threshold: float
-    by_class: dict[str, ClassScores]
-
-
 class Checkpoint(Record):
-    """The mean training loss since the last checkpoint, and the validation score."""
+    """The mean training loss since the last checkpoint, and the validation score.
+
+    For a frozen backbone: the validation loss and score of a head fitted on `step` photos.
+    """
 
     step: int
     loss: float
     score: float
 
 
+class Framing(Record):
+    """A classifier sees about `side_px` squared pixels, in multiples of `unit_px`.
+
+    The photo keeps its shape. A network that `is_square` gets it with a blank margin.
+    """
+
+    side_px: PositiveInt
+    unit_px: PositiveInt
+    is_square: bool
+
+
+class Calibration(Record):
+    """How a classifier's output becomes an answer, as fitted on held-out photos."""
+
+    kind: Kind
+    cuts: tuple[float, ...] = ()
+    """For several labels: the probability from which each class is named."""
+    spread: tuple[float, float] = (0, 0)
+    """For a number: what is added to it for the ends of its interval."""
+    most_novelty: float = 2
+    error_rate: float = 0.05
+    is_promised: bool = False
+
+
 class ModelCard(Record):
     """Lengths in `_px` are at the working scale: `scale` times the training imagery's pixels."""
 
     format_version: int = FORMAT_VERSION
-    task: Literal["detect"] = "detect"
+    task: TaskName = "detect"
     architecture: str
     backbone: str
     pretrained: bool
     classes: tuple[str, ...] = Field(min_length=1)
     bands: tuple[str, ...] = Field(min_length=3)
     scaling: Scaling
-    scale: PositiveFloat
-    gsd_m: PositiveFloat | None
-    stride_px: PositiveInt
-    window_px: PositiveInt
-    halo_px: int = Field(ge=0)
-    int8: bool
-    threshold: float = Field(ge=0, le=1)
+    scale: PositiveFloat = 1
+    gsd_m: PositiveFloat | None = None
+    stride_px: PositiveInt = 1
+    window_px: PositiveInt = 1024
+    halo_px: int = Field(default=0, ge=0)
+    int8: bool = False
+    threshold: float = Field(default=0, ge=0, le=1)
+    framing: Framing | None = None
+    calibration: Calibration | None = None
+    label_column: str | None = None
+    background: str | None = None
     validation: Scores
     held_out: str
     seed: int
     steps: int
     history: tuple[Checkpoint, ...]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> "ModelCard":
+        if self.task == "classify" and not (self.framing and self.calibration):
+            raise ValueError("a classifier needs its framing and calibration")
+        return self

@@ -1,10 +1,13 @@
 """How a verb tells its caller what it is doing, without printing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from cropwalk.core.errors import FileError
+
+T = TypeVar("T")
 
 
 class Progress:
@@ -39,6 +42,14 @@ class Log:
     def skip(self, error: FileError) -> None:
         """List a file, once, as one that could not be used."""
         self._skipped.setdefault(error.path, error)
+
+    def sifted(self, results: Iterable[T | FileError]) -> Iterator[T]:
+        """The results that are no errors. The others are listed as skipped."""
+        for result in results:
+            if isinstance(result, FileError):
+                self.skip(result)
+            else:
+                yield result
 
     @property
     def skipped(self) -> tuple[FileError, ...]:

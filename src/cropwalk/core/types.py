@@ -15,6 +15,9 @@ LEAST_VISIBLE = 0.35
 BLANK = 115
 """The grey level of pixels with no data. Networks centre their input on it, so it reads as zero."""
 
+UNKNOWN = 255
+"""The class index of a mask's pixels that have no label, or no imagery."""
+
 
 class Rect(NamedTuple):
     """Whole pixels from (x0, y0) up to, but not including, (x1, y1)."""
@@ -148,9 +151,27 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Tile:
-    """(H, W, bands) pixels at the working scale, and their boxes. It stands for `weight` tiles."""
+    """(H, W, bands) pixels at the working scale, and their labels. It stands for `weight` tiles."""
 
     pixels: Array
     boxes: Boxes
     is_validation: bool = False
     weight: float = 1.0
+    mask: Array | None = None
+    image: str = ""
+
+
+@dataclass(frozen=True)
+class Folds:
+    """(K, N): the images that each fold scores, and those that it may learn from.
+
+    `groups` counts the whole groups that are scored; it is 0 if any had to be cut into blocks.
+    """
+
+    held: Array
+    taught: Array
+    groups: int
+    words: str
+
+    def __getitem__(self, which: Any) -> "Folds":
+        return Folds(self.held[which], self.taught[which], self.groups, self.words)

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
 from cropwalk.imagery.bands import RGB, by_name, given_names
+from cropwalk.imagery.capture import Capture
 from cropwalk.imagery.scene import Level, Scene
 
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
@@ -25,7 +26,7 @@ _TURNS = {
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=FORMATS) as image:
             yield image
@@ -55,17 +56,18 @@ class Photo(Scene):
 
     @classmethod
     def inspect(cls, path: Path, name: str, bands: Sequence[str] | None) -> "Photo":
-        with _opened(path) as image:
+        with opened(path) as image:
             width, height = image.size
             if _orientation(image) >= 5:
                 width, height = height, width
+            capture = Capture.of(Image.Image.getexif(image), image.info.get("xmp", b""))
         names = given_names(path, bands, 3, has_alpha=False) if bands else RGB
-        return cls(path, name, Rect(0, 0, width, height), by_name(names), "uint8")
+        return cls(path, name, Rect(0, 0, width, height), by_name(names), "uint8", capture=capture)
 
     @contextmanager
     def open(self, bands: Sequence[str], most_reduction: int) -> Iterator[Level]:
         indices = self.band_indices(bands)
-        with _opened(self.path) as image:
+        with opened(self.path) as image:
             width, height = image.size
             least = (max(width // most_reduction, 1), max(height // most_reduction, 1))
             draft = image.draft(None, least) if most_reduction > 1 else None

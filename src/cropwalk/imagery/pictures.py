@@ -23,10 +23,15 @@ def overview_zoom(scene: Scene) -> float:
     return OVERVIEW_PX / max(scene.rect[2:])
 
 
+def in_8_bits(pixels: Array) -> Array:
+    """The first three bands."""
+    rgb = pixels[..., :3]
+    return rgb if rgb.dtype == np.uint8 else rgb.clip(0, 255).astype(np.uint8)
+
+
 def _shown(patch: Patch) -> Array:
-    """The first three bands in 8 bits, white where there is no data."""
-    rgb = patch.pixels[..., :3]
-    rgb = rgb if rgb.dtype == np.uint8 else rgb.clip(0, 255).astype(np.uint8)
+    """White where there is no data."""
+    rgb = in_8_bits(patch.pixels)
     if patch.valid is None:
         return rgb
     return cv2.copyTo(rgb, patch.valid.view(np.uint8), np.full_like(rgb, 255))

@@ -35,6 +35,13 @@ def ground_m(start: Array, end: Array) -> Array:
     return np.asarray(Geod(ellps="WGS84").inv(*start.T, *end.T)[2])
 
 
+def earth_centred_m(lon_lat: Array) -> Array:
+    """(N, 3) points on a sphere of the Earth's size, between which short distances are true."""
+    lon, lat = np.radians(lon_lat).T
+    unit = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    return np.asarray(6_371_000 * np.column_stack(unit))
+
+
 @dataclass(frozen=True)
 class Place:
     """A CRS, and the whole affine map into it: x = a col + b row + c, y = d col + e row + f."""

@@ -35,7 +35,7 @@ def small_cache() -> AbstractContextManager[object]:
 
 
 @contextmanager
-def _named_errors(path: Path) -> Iterator[None]:
+def named_errors(path: Path) -> Iterator[None]:
     try:
         with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True):
             yield
@@ -109,7 +109,7 @@ class Raster(Scene):
 
     @classmethod
     def inspect(cls, path: Path, name: str, bands: Sequence[str] | None) -> "Raster":
-        with _named_errors(path), rasterio.open(path.resolve()) as data:
+        with named_errors(path), rasterio.open(path.resolve()) as data:
             _check_limits(path, data)
             names, notes = _band_names(data)
             if bands:
@@ -143,7 +143,7 @@ class Raster(Scene):
                 data = rasterio.open(self.path.resolve(), num_threads="all_cpus", **options)
                 return stack.enter_context(data)
 
-            with _named_errors(self.path):
+            with named_errors(self.path):
                 data = level()
                 factors = data.overviews(1)
                 if usable := [f for f in factors if most_reduction % f == 0]:
@@ -151,7 +151,7 @@ class Raster(Scene):
                     data = overview if _is_faithful(level(overview_level=-1), overview) else data
 
             def read(rect: Rect) -> tuple[list[Array], Array | None]:
-                with _named_errors(self.path):
+                with named_errors(self.path):
                     return self._read(data, Window(*rect[:2], rect.width, rect.height), indices)
 
             ratio = data.width / self.rect.width, data.height / self.rect.height

@@ -13,9 +13,9 @@ from cropwalk.imagery.scene import Scene
 
 
 def fit_scaling(
-    scenes: Sequence[Scene], bands: Sequence[str], points_px: Sequence[Array]
+    scenes: Sequence[Scene], bands: Sequence[str], points_px: Sequence[Array] | None = None
 ) -> Scaling:
-    """One scaling for all scenes, from samples round each scene's (N, 2) `points_px`.
+    """One scaling for all scenes, from samples round each scene's `points_px` or its middle.
 
     8-bit pixels are kept. Others are stretched between their 0.1 and 99.9 percentiles; red, green
     and blue share one stretch, so that colours survive.
@@ -23,6 +23,7 @@ def fit_scaling(
     pixel_type = scenes[0].pixel_type
     if pixel_type == "uint8":
         return Scaling.uniform(pixel_type, len(bands))
+    points_px = points_px or [np.array([scene.rect[2:]]) / 2 for scene in scenes]
     spots = [
         (scene, point) for scene, points in zip(scenes, points_px, strict=True) for point in points
     ]

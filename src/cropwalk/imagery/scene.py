@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
+from cropwalk.imagery.capture import Capture
 from cropwalk.imagery.place import Place
 
 
@@ -37,6 +40,14 @@ class Scene(ABC):
     place: Place | None = None
     gsd_m: tuple[float, float] | None = None
     notes: tuple[str, ...] = ()
+    capture: Capture = field(default_factory=Capture, kw_only=True)
+
+    @property
+    def lon_lat(self) -> Array:
+        """A raster's centre or a camera's position, in WGS84 degrees. NaN if it is unknown."""
+        if self.place:
+            return np.asarray(self.place.lon_lat(np.array([self.rect[2:]]) / 2)[0])
+        return np.array(self.capture.lon_lat or (np.nan, np.nan))
 
     @abstractmethod
     def open(self, bands: Sequence[str], most_reduction: int) -> AbstractContextManager[Level]:

@@ -8,7 +8,7 @@ read in parts, in any order, with no seams.
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -39,6 +39,15 @@ class Rendering:
     def of(self, scene: Scene) -> Iterator["View"]:
         with scene.open(self.bands, 2**self.halvings) as level:
             yield View(level, self)
+
+    def whole(self, scene: Scene, most_px: float) -> Array:
+        """All of a scene, reduced to `most_px` squared pixels if it has more."""
+        wanted = min(most_px / math.sqrt(scene.rect.area), 1)
+        zoom = 2.0 ** math.ceil(math.log2(wanted))
+        with replace(self, scale=(zoom, zoom)).of(scene) as view:
+            pixels = view.read(view.rect).pixels
+        width, height = (max(round(side * wanted), 1) for side in scene.rect[2:])
+        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
 
     def size(self, scene: Scene) -> Rect:
         """About how large the scene will be, without opening it."""

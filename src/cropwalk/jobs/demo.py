@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from cropwalk.api.options import PathLike
-from cropwalk.api.predict import Prediction, predict
+from cropwalk.api.predict import predict
+from cropwalk.api.results import Prediction
 from cropwalk.api.train import Training, train
 from cropwalk.core.folders import os_errors, refuse_occupied
 from cropwalk.core.progress import Progress

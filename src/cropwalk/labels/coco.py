@@ -1,13 +1,18 @@
-"""COCO: one JSON file for many images. Polygons are read as the boxes round them."""
+"""COCO: one JSON file for many images, with boxes, polygons or run-length masks."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import shapely
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
-from cropwalk.labels.sheet import Sheet
+from cropwalk.labels.sheet import Outline, Sheet, outline_of
+
+MOST_PIXELS = 180 * 10**6
 
 
 class _Entry(BaseModel):
@@ -39,6 +44,25 @@ class _Annotation(_Entry):
             return [x, y, x + width, y + height]
         return [float(value) for polygon in self.segmentation for value in polygon]
 
+    def outline(self) -> Outline | None:
+        if isinstance(self.segmentation, dict):
+            return partial(_traced, self.segmentation)
+        return outline_of(self.segmentation) if self.segmentation else None
+
+
+def _traced(runs: dict[str, Any]) -> shapely.Geometry:
+    """A run-length mask, as the outline of its pixels."""
+    from pycocotools import mask
+    from rasterio.features import shapes
+
+    height, width = runs["size"]
+    if not 0 < height * width <= MOST_PIXELS:
+        raise ValueError(f"its mask claims {width} x {height} pixels")
+    if isinstance(runs["counts"], list):
+        runs = mask.frPyObjects(runs, height, width)
+    pixels = np.ascontiguousarray(mask.decode(runs))
+    return shapely.union_all([shapely.geometry.shape(s) for s, _ in shapes(pixels, pixels > 0)])
+
 
 class _File(_Entry):
     images: list[_Image]
@@ -46,7 +70,7 @@ class _File(_Entry):
     annotations: list[_Annotation]
 
 
-def read(path: Path, content: object, log: Log) -> list[Sheet]:
+def read(path: Path, content: object, crowds: bool, log: Log) -> list[Sheet]:
     try:
         file = _File.model_validate(content)
     except ValidationError as error:
@@ -63,11 +87,11 @@ def read(path: Path, content: object, log: Log) -> list[Sheet]:
     if len(sheets) < len(file.images) or len(names) < len(file.categories):
         raise FileError(path, "gives two images or two categories one id. Export it again.")
     for number, item in enumerate(file.annotations, 1):
-        if item.iscrowd:
+        if item.iscrowd and not crowds:
             log.note(f"Crowd regions are not single objects, so they are left out: {path}")
             continue
         try:
-            sheets[item.image_id].add(names[item.category_id], item.points())
+            sheets[item.image_id].add(names[item.category_id], item.points(), item.outline())
         except KeyError as error:
             reason = f"annotation {number} has an image_id or category_id that is not listed."
             raise FileError(path, reason) from error

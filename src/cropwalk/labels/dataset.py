@@ -1,110 +1,113 @@
-"""A folder of images and labels, as checked boxes on scenes."""
+"""A folder of images and labels, as a checked data set. The labels tell the task."""
 
-import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
-from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.card import TaskName
+from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log, some
-from cropwalk.core.types import Boxes
-from cropwalk.imagery.find import inspect_all, named_images
+from cropwalk.imagery.find import absolute, inspect_all, named_images
 from cropwalk.imagery.scene import Scene
+from cropwalk.labels import masks, objects, tags
 from cropwalk.labels.formats import KNOWN, label_files, read_sheets
+from cropwalk.labels.items import Dataset
 from cropwalk.labels.layout import Layout, split_named
 from cropwalk.labels.sheet import Sheet
 
-
-@dataclass(frozen=True)
-class Labelled:
-    """An image and all its boxes. `split` is `train`, `val` or `test`, if the data set says."""
-
-    scene: Scene
-    boxes: Boxes
-    split: str | None
+Purpose = Literal["train", "evaluate", "check"]
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """Labelled images, and the classes that have a box, in alphabetical order."""
+class Reading:
+    """The user's word on how to read a data set."""
 
-    items: tuple[Labelled, ...]
-    classes: tuple[str, ...]
+    task: TaskName | None = None
+    labels: Path | None = None
+    label_column: str | None = None
+    bands: Sequence[str] | None = None
+    background: str | None = None
 
 
-def read_dataset(
-    data: Path,
-    purpose: Literal["train", "evaluate"],
-    log: Log,
-    labels: Path | None = None,
-    label_column: str | None = None,
-    bands: Sequence[str] | None = None,
-) -> Dataset:
+def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Dataset:
     """The labelled images of `data`: a data set's root, one split's folder, or one image."""
     data = data.parent if data.suffix in (".yaml", ".yml") and data.is_file() else data
-    layout = Layout(data if data.is_dir() else data.parent, named_images([data]))
+    task, images = reading.task, named_images([data])
+    files = label_files(data, reading.labels)
+    mask_files = masks.among(files, images, is_named=reading.labels is not None)
+    not_images = {absolute(path) for path in mask_files}
+    images = {name: path for name, path in images.items() if absolute(path) not in not_images}
+    layout = Layout(data if data.is_dir() else data.parent, images)
     splits = _splits_for(purpose, data, layout, log)
-    images = {name: path for name, path in layout.images.items() if layout.splits[name] in splits}
-    scenes = {scene.name: scene for scene in inspect_all(images, bands, log)}
-    files = label_files(data, layout, labels)
-    if labels is None:
-        unused = (
-            {"train", "val", "test"} - splits if purpose == "train" or None not in splits else ()
+    images = {name: path for name, path in images.items() if layout.splits[name] in splits}
+    scenes = inspect_all(images, reading.bands, log)
+    if reading.labels is None and (purpose == "train" or None not in splits):
+        unused = {"train", "val", "test"} - splits
+        files, mask_files = (
+            [path for path in each if layout.split_of(path) not in unused]
+            for each in (files, mask_files)
         )
-        files = [path for path in files if layout.split_of(path) not in unused]
 
-    found: dict[str, list[Sheet]] = defaultdict(list)
-    orphans = []
-    for sheet in read_sheets(files, layout, list(scenes.values()), label_column, log):
+    # Classes from a table come first only when they were asked for; boxes are the default.
+    named = None
+    if task == "classify" or (task is None and (reading.labels or reading.label_column)):
+        named = tags.from_tables(files, layout, reading.label_column, log)
+    found: dict[str, list[Sheet]] = {}
+    causes: list[object] = []
+    if not (named or (task == "segment" and mask_files)):
+        before = len(log.skipped)
+        found, orphans = _sheets(files, layout, scenes, reading, log)
+        causes = [*log.skipped[before:], *(f"No image: {name}" for name in orphans)]
+    if purpose == "evaluate" and None in splits:  # The label files may have named the splits.
+        splits = _splits_for(purpose, data, layout, log)
+        scenes = [scene for scene in scenes if layout.splits[scene.name] in splits]
+
+    if found or (causes and task != "classify" and not mask_files):
+        dataset = objects.read(scenes, found, layout, task or "detect", reading.background, log)
+        if mask_files and not task:
+            log.note("There are masks too. They are used with --task segment")
+    elif mask_files and task in (None, "segment"):
+        dataset = masks.read(scenes, mask_files, layout, log)
+    elif task in (None, "classify"):
+        named = named or tags.from_folders(scenes, reading.label_column)
+        named = named or tags.from_tables(files, layout, reading.label_column, log)
+        dataset = tags.read(scenes, named or {}, layout, reading.label_column, log)
+    else:
+        dataset = Dataset((), (), task or "detect", layout)
+    if not dataset.counts().any():
+        wanted = {"detect": "boxes", "segment": "masks or polygons"}.get(dataset.task, "labels")
+        reasons = some([*dict.fromkeys([*log.skipped, *causes])] or log.notes, between="\n")
+        raise CropwalkError(
+            f"No usable {wanted} for the images in {data}. Put labels beside them, or name a file "
+            f"or folder with --labels. These are read: {KNOWN}.\n{reasons}".strip()
+        )
+    return dataset
+
+
+def _sheets(
+    files: Sequence[Path], layout: Layout, scenes: Sequence[Scene], reading: Reading, log: Log
+) -> tuple[dict[str, list[Sheet]], list[object]]:
+    """The boxes and polygons of each image, and the labels that have no image."""
+    found = defaultdict(list)
+    orphans: list[object] = []
+    wanted, crowds = {scene.name for scene in scenes}, reading.task not in (None, "detect")
+    for sheet in read_sheets(files, layout, scenes, reading.label_column, crowds, log):
         if (name := layout.image_of(sheet)) is None:
             orphans.append(f"{sheet.image} in {sheet.source}" if sheet.image else sheet.source)
-        elif name in scenes:
+        elif name in wanted:
             found[name].append(sheet)
             if layout.splits[name] is None:
                 layout.splits[name] = layout.split_of(sheet.source)
     log.note("Labels with no image", orphans)
-    if purpose == "evaluate" and None in splits:  # The label files may have named the splits.
-        splits = _splits_for(purpose, data, layout, log)
-        scenes = {name: scene for name, scene in scenes.items() if layout.splits[name] in splits}
-
-    classes = _respell([sheet for sheets in found.values() for sheet in sheets], log)
-    items, mended = [], []
-    for name, scene in scenes.items():
-        try:
-            readings = [_boxes(sheet, scene, classes) for sheet in found[name]]
-        except FileError as error:
-            log.skip(error)
-            continue
-        if readings:
-            boxes = _agreed(readings, found[name], scene)
-            inside = boxes.clipped(scene.rect)
-            if len(inside) < len(boxes):
-                mended.append(f"{len(boxes) - len(inside)} in {found[name][0].source}")
-            items.append(Labelled(scene, inside, layout.splits[name]))
-    used = np.unique(Boxes.joined([item.boxes for item in items]).label)
-    if not len(used):
-        causes = some(
-            log.skipped or mended or [f"No image: {name}" for name in orphans], between="\n"
-        )
-        raise CropwalkError(
-            f"No usable boxes for the images in {data}. Put labels beside them, or name a file or "
-            f"folder with --labels. These are read: {KNOWN}.\n{causes}".strip()
-        )
-    log.note("Boxes that are empty or off the image are left out", mended)
-    log.note("Unlabelled images are left out", [name for name in scenes if not found[name]])
-    items = [
-        Labelled(i.scene, Boxes.of(i.boxes.xyxy_px, np.searchsorted(used, i.boxes.label)), i.split)
-        for i in items
-    ]
-    return Dataset(tuple(items), tuple(classes[k] for k in used))
+    return dict(found), orphans
 
 
-def _splits_for(purpose: str, data: Path, layout: Layout, log: Log) -> set[str | None]:
+def _splits_for(purpose: Purpose, data: Path, layout: Layout, log: Log) -> set[str | None]:
     present = set(layout.splits.values())
+    if purpose == "check":
+        return {"train", "val", "test", None}
     if purpose == "evaluate":
         for split in ("test", "val"):
             if split in present:
@@ -116,43 +119,3 @@ def _splits_for(purpose: str, data: Path, layout: Layout, log: Log) -> set[str |
     if layout.is_test_split() or present == {"test"}:
         raise CropwalkError(f"{data} is a test split, kept for `evaluate`. Train on other images.")
     return {"train", "val", None}
-
-
-def _respell(sheets: list[Sheet], log: Log) -> list[str]:
-    """Give `Dead`, `dead` and `dead.` their commonest spelling, and return all the classes."""
-    usual: dict[str, str] = {}
-    spelling = {
-        name: usual.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        for name, _ in Counter(name for sheet in sheets for name in sheet.names).most_common()
-    }
-    log.note("Spellings of one class", [f"{a} = {b}" for a, b in spelling.items() if a != b])
-    for sheet in sheets:
-        sheet.names = [spelling[name] for name in sheet.names]
-    return sorted(usual.values())
-
-
-def _boxes(sheet: Sheet, scene: Scene, classes: list[str]) -> Boxes:
-    size = scene.rect[2:]
-    if (drawn := sheet.size_px) and drawn != size:
-        raise FileError(
-            sheet.source,
-            f"was drawn on an image of {drawn[0]:g} x {drawn[1]:g} pixels, but {scene.name} shows "
-            f"as {size[0]} x {size[1]}. It was resized or turned since: label it as it is now.",
-        )
-    boxes = Boxes.of(sheet.corners, np.searchsorted(classes, sheet.names))
-    return boxes.moved(size) if sheet.unit == "fractions" else boxes
-
-
-def _agreed(readings: list[Boxes], sheets: list[Sheet], scene: Scene) -> Boxes:
-    """An image's boxes, if all the files that label it are exports of the same labels."""
-    first = readings[0]
-    for other, sheet in zip(readings[1:], sheets[1:], strict=True):
-        same = len(other) == len(first) and np.allclose(
-            np.sort(other.xyxy_px, axis=0), np.sort(first.xyxy_px, axis=0), atol=1.5
-        )
-        if not same or sorted(other.label) != sorted(first.label):
-            raise CropwalkError(
-                f"{sheets[0].source} and {sheet.source} give {scene.name} different labels. "
-                "Choose one with --labels."
-            )
-    return first

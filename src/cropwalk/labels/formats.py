@@ -7,29 +7,35 @@ from pathlib import Path
 
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import Log
-from cropwalk.imagery.find import files_in
+from cropwalk.imagery.find import absolute, files_in
 from cropwalk.imagery.scene import Scene
-from cropwalk.labels import coco, spreadsheet, table, vector, voc, yolo
-from cropwalk.labels.layout import Layout, split_named
+from cropwalk.labels import coco, labelme, spreadsheet, table, vector, voc, yolo
+from cropwalk.labels.layout import MASK_FOLDER, Layout, split_named
 from cropwalk.labels.sheet import Sheet, read_text
 
-KNOWN = "YOLO text, Pascal VOC XML, COCO JSON, CSV with xmin, ymin, xmax, ymax, or GIS polygons"
+KNOWN = (
+    "a folder for each class; a table of images and labels; masks; YOLO text, Pascal VOC XML, "
+    "COCO or LabelMe JSON; a table with xmin, ymin, xmax, ymax; GIS polygons"
+)
 
 
-def label_files(data: Path, layout: Layout, labels: Path | None) -> list[Path]:
+def label_files(data: Path, labels: Path | None) -> list[Path]:
     """The files that may hold labels for `data`, a folder or one image."""
     if labels is not None:
         if not labels.exists():
             raise CropwalkError(f"{labels} does not exist. Check the path.")
         return files_in(labels) if labels.is_dir() else [labels]
     if data.is_file():
-        return sorted(path for path in data.parent.iterdir() if path.stem == data.stem)
-    folder, parent = layout.folder, layout.folder.parent
+        return sorted(
+            path for path in data.parent.iterdir() if path.stem in (data.stem, f"{data.stem}_mask")
+        )
+    folder, parent = absolute(data), absolute(data).parent
     files = files_in(data)
     if folder.name.lower() in ("images", "jpegimages"):
-        twins = [parent / "labels", parent / "Annotations"]
+        twins = [path for path in sorted(parent.iterdir()) if MASK_FOLDER.fullmatch(path.name)]
     else:
-        twins = [parent.parent / "labels" / folder.name] if parent.name == "images" else []
+        kinds = ("labels", "masks") if parent.name == "images" else ()
+        twins = [parent.parent / kind / folder.name for kind in kinds]
     files += [path for twin in twins if twin.is_dir() for path in files_in(twin)]
     if split := split_named([folder.name]):  # COCO keeps a split's labels outside its folder.
         for root in (parent, parent.parent) if parent.name == "images" else (parent,):
@@ -39,18 +45,18 @@ def label_files(data: Path, layout: Layout, labels: Path | None) -> list[Path]:
 
 
 def read_sheets(
-    files: Sequence[Path], layout: Layout, scenes: Sequence[Scene], column: str | None, log: Log
+    files: Sequence[Path],
+    layout: Layout,
+    scenes: Sequence[Scene],
+    column: str | None,
+    crowds: bool,
+    log: Log,
 ) -> Iterator[Sheet]:
     """All labels in `files`. A broken file for one image is skipped; one for many is an error."""
 
     @cache
     def names_for(folder: Path) -> dict[int, str] | None:
-        top = layout.folder
-        while top.name.lower() in ("images", "jpegimages") or split_named([top.name]):
-            top = top.parent
-        above = [layout.folder, *(p for p in layout.folder.parents if p.is_relative_to(top))]
-        between = [p for p in folder.absolute().parents if p.is_relative_to(layout.folder)]
-        if path := yolo.names_file([folder, *between, *above, layout.folder.parent]):
+        if path := yolo.names_file(layout.folders_over(folder)):
             return yolo.read_names(path)
         log.note("No data.yaml or classes.txt names the classes, so they go by their numbers")
         return None
@@ -81,6 +87,11 @@ def read_sheets(
             except (ValueError, RecursionError) as error:
                 raise FileError(path, f"is not valid JSON ({error}). Export it again.") from error
             if isinstance(content, dict) and "annotations" in content:
-                yield from coco.read(path, content, log)
+                yield from coco.read(path, content, crowds, log)
+            elif isinstance(content, dict) and "shapes" in content:
+                try:
+                    yield labelme.read(path, content)
+                except FileError as error:
+                    log.skip(error)
             elif isinstance(content, dict) and "features" in content:
                 yield from vector.read(path, scenes, column, log)

@@ -11,14 +11,31 @@ from cropwalk.imagery.find import IMAGES, absolute
 from cropwalk.labels import yolo
 from cropwalk.labels.sheet import Sheet, read_text
 
-_SPLIT = re.compile(r"(train|val|test)(ing|id|idation|_?set)?_?(\d{4})?", re.IGNORECASE)
+_SPLIT = re.compile(
+    r"(train|val|test)(ing|id|idation|_?set|_?images|_?masks|_?labels|annot)?_?(\d{4})?",
+    re.IGNORECASE,
+)
 _CONTAINERS = {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations"}
+MASK_FOLDER = re.compile(
+    r"((train|val|valid|test)_?)?(masks?|labels?|annot|annotations?|anns?|ann_dir|gt|ground_?truth"
+    r"|segmentation(class|object)?(png)?)",
+    re.IGNORECASE,
+)
 
 
 def split_named(names: Iterable[str]) -> str | None:
     """`train`, `val` or `test`, from the last of these folder names that spells one."""
     spelt = [found[1].lower() for name in names if (found := _SPLIT.fullmatch(name))]
     return spelt[-1] if spelt else None
+
+
+def _says_nothing(folder: str) -> bool:
+    return folder.lower() in _CONTAINERS or bool(_SPLIT.fullmatch(folder))
+
+
+def named_folders(image: str) -> list[str]:
+    """The folders in an image's name, without those of splits and the likes of `images`."""
+    return [folder for folder in image.split("/")[:-1] if not _says_nothing(folder)]
 
 
 def _as_written(text: str) -> tuple[str, ...]:
@@ -66,6 +83,15 @@ class Layout:
                     continue
                 self.splits.update({name: split for name in members if name})
 
+    def folders_over(self, folder: Path) -> list[Path]:
+        """Where a file about all that is in `folder` may lie, the nearest first."""
+        top = self.folder
+        while _says_nothing(top.name):
+            top = top.parent
+        above = [self.folder, *(p for p in self.folder.parents if p.is_relative_to(top))]
+        between = [p for p in folder.absolute().parents if p.is_relative_to(self.folder)]
+        return [folder, *between, *above, self.folder.parent]
+
     def is_test_split(self) -> bool:
         """Whether the folder is itself a `test` split: one that lies beside a `train`."""
         folder = self.folder.parent if self.folder.name.lower() in _CONTAINERS else self.folder
@@ -78,7 +104,11 @@ class Layout:
         path = absolute(label_file)
         if not path.is_relative_to(self.folder):
             return None
-        words = re.split(r"[\W_]", path.stem) if path.suffix.lower() in (".json", ".csv") else []
+        words = (
+            re.split(r"[\W_]", path.stem)
+            if path.suffix.lower() in (".json", ".csv", ".xlsx")
+            else []
+        )
         return split_named([*words, *path.relative_to(self.folder).parts[:-1]])
 
     def image_of(self, sheet: Sheet) -> str | None:
@@ -133,5 +163,7 @@ def _alike(a: tuple[str, ...], b: tuple[str, ...]) -> int:
 
 def _places(file: Path) -> tuple[str, ...]:
     """A file's folders, without those that only sort files by kind."""
-    folders = absolute(file).parent.parts
-    return tuple(part for part in folders if part.lower() not in _CONTAINERS)
+    folders = (split_named([part]) or part for part in absolute(file).parent.parts)
+    return tuple(
+        f for f in folders if f.lower() not in _CONTAINERS and not MASK_FOLDER.fullmatch(f)
+    )

@@ -1,7 +1,5 @@
-"""Holding out a part of the labelled imagery for validation."""
+"""Holding out a part of the labelled imagery, for a network that is trained once."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,12 +7,16 @@ import numpy as np
 
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log
-from cropwalk.core.types import Array, Rect
-from cropwalk.labels.dataset import Labelled
+from cropwalk.core.types import Array, Boxes, Folds, Rect
+from cropwalk.labels import folds
+from cropwalk.labels.copies import originals
+from cropwalk.labels.groups import Grouping
+from cropwalk.labels.items import Labelled
 
-SHARE = 0.15
 LEAST_IMAGES = 5
-RUNS = 3
+LEAST_SHARE, MOST_SHARE = 0.08, 0.21
+GAP = 0.03
+"""Between the two parts of one image, as a share of the extent of its labels."""
 
 
 @dataclass(frozen=True)
@@ -26,68 +28,73 @@ class Region:
     is_validation: bool
 
 
-def hold_out(items: Sequence[Labelled], log: Log) -> tuple[list[Region], str]:
+def without_copies(items: Sequence[Labelled], log: Log) -> list[Labelled]:
+    """Each file's content once: with its most boxes, and for each class that it is filed as."""
+    first = originals([item.scene for item in items]).tolist()
+    kept: dict[object, Labelled] = {}
+    copies: list[str] = []
+    disputed: list[str] = []
+    for item, index in zip(items, first, strict=True):
+        if (original := items[index]) is not item:
+            said = disputed if item.tags != original.tags else copies
+            said.append(f"{item.scene.name} = {original.scene.name}")
+        key = index, item.tags, item.split == "val"
+        kept[key] = max(kept.get(key, item), item, key=lambda each: len(each.boxes))
+    log.note("Copies of one image are used once", copies)
+    log.note("Copies of one image have different labels, so one of them is wrong", disputed)
+    return list(kept.values())
+
+
+def hold_out(items: Sequence[Labelled], grouping: Grouping) -> tuple[list[Region], str]:
     """All regions, and in words what was held out."""
-    items = _without_copies(items, log)
-    sides = {item.split == "val" for item in items if len(item.boxes)}
-    if len(sides) == 2:
-        held = np.array([item.split == "val" for item in items])
-        how = f"the data set's own {held.sum()} validation images"
-    elif sum(len(item.boxes) > 0 for item in items) >= LEAST_IMAGES:
-        held = _runs_of_images(np.array([len(item.boxes) for item in items]))
-        how = f"{held.sum()} of {len(items)} images, in runs of neighbouring file names"
+    has_labels = np.array([len(item.boxes) > 0 for item in items])
+    is_validation = np.array([item.split == "val" for item in items])
+    if len({*is_validation[has_labels].tolist()}) == 2:
+        chosen = folds.own_split(is_validation, grouping)
+        words = chosen.words
+    elif has_labels.sum() >= LEAST_IMAGES and (best := _best_fold(items, grouping, has_labels)):
+        chosen, words = best, f"{best.held.sum()} of {len(items)} images, in {best.words}"
     else:
         regions = [region for item in items for region in _cut(item)]
         if not any(region.is_validation for region in regions):
             raise CropwalkError(
-                f"Too few boxes in {items[0].scene.path.parent} to hold some out for validation. "
+                f"Too few labels in {items[0].scene.path.parent} to hold some out for validation. "
                 f"Label at least {LEAST_IMAGES} images, or {LEAST_IMAGES} objects across one."
             )
-        return regions, "one end of each image, so the score is within this imagery"
-    return [Region(i, i.scene.rect, bool(h)) for i, h in zip(items, held, strict=True)], how
+        return regions, f"one end of each image, {folds.WITHIN}"
+    sides = zip(items, chosen.held[0].tolist(), chosen.taught[0], strict=True)
+    return [Region(i, i.scene.rect, held) for i, held, taught in sides if held or taught], words
 
 
-def _without_copies(items: Sequence[Labelled], log: Log) -> list[Labelled]:
-    """Each file's content once, so that no copy is both trained on and validated on."""
-    sizes = [item.scene.path.stat().st_size for item in items]
-    shared = Counter(sizes)
-    first: dict[object, Labelled] = {}
-    copies = []
-    for item, size in zip(items, sizes, strict=True):
-        content: object = size
-        if shared[size] > 1:
-            with item.scene.path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha1").digest()
-        if (original := first.setdefault(content, item)) is not item:
-            copies.append(f"{item.scene.name} = {original.scene.name}")
-            first[content] = max(original, item, key=lambda each: len(each.boxes))
-    log.note("Copies of one image are used once", copies)
-    return list(first.values())
-
-
-def _runs_of_images(counts: Array) -> Array:
-    """Which images to hold out: a few runs, because consecutive photos of a flight overlap."""
-    with_boxes = np.flatnonzero(counts)
-    runs = RUNS if len(with_boxes) >= 10 * RUNS else 1
-    held = np.zeros(len(counts), bool)
-    end = len(counts)
-    for part in np.array_split(with_boxes, runs)[::-1]:
-        first = len(part) - max(round(SHARE * len(part)), 1)
-        held[part[first - 1] + 1 : end] = True
-        end = part[0]
-    return held
+def _best_fold(items: Sequence[Labelled], grouping: Grouping, has_labels: Array) -> Folds | None:
+    """The fold that is most like the whole, of whole groups if one of those has a fit size."""
+    classes = Boxes.joined([item.boxes for item in items]).label.max() + 1
+    counts = np.array([np.bincount(item.boxes.label, minlength=classes) for item in items])
+    counts = counts[:, counts.any(axis=0)]
+    for cuts_all in (False, True):
+        every = folds.cross_folds(grouping, has_labels.astype(int), cuts_all)
+        size, shares = every.held.mean(axis=1), every.held @ counts / counts.sum(axis=0)
+        is_fit = shares.any(axis=1) & (every.taught @ counts).any(axis=1)
+        if not cuts_all:
+            is_fit &= (size >= LEAST_SHARE) & (size <= MOST_SHARE)
+        if is_fit.any():
+            unlike = ((shares - 1 / folds.FOLDS) ** 2).mean(axis=1) + (~every.taught).mean(
+                axis=1
+            ) / 4
+            return every[[int(np.where(is_fit, unlike, np.inf).argmin())]]
+    return None
 
 
 def _cut(item: Labelled) -> list[Region]:
-    """The image cut across its labels' longer extent, with a fifth of the boxes beyond the cut."""
+    """The image cut across its labels' longer extent, with a fifth of them beyond the cut."""
     whole, boxes = item.scene.rect, item.boxes
     if len(boxes) >= LEAST_IMAGES:
         axis = int(np.ptp(boxes.centre_px, axis=0).argmax())
         along = np.sort(boxes.centre_px[:, axis])
-        beyond = round(len(along) / 5)
+        beyond = len(along) // 5
         at = round(along[-beyond - 1 : len(along) - beyond + 1].mean())
-        if along[0] < at < along[-1]:
+        if along[0] < (before := at - round(GAP * np.ptp(along))) and at < along[-1]:
             near, far = list(whole), list(whole)
-            near[axis + 2] = far[axis] = at
+            near[axis + 2], far[axis] = before, at
             return [Region(item, Rect(*near), False), Region(item, Rect(*far), True)]
     return [Region(item, whole, False)]

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -12,9 +13,11 @@ from cropwalk.core.budget import Budget
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.threads import ordered_map
-from cropwalk.core.types import LEAST_VISIBLE, Patch, Rect, Tile
+from cropwalk.core.types import LEAST_VISIBLE, UNKNOWN, Array, Boxes, Patch, Rect, Tile
 from cropwalk.imagery.view import Rendering
+from cropwalk.labels.masks import CELL_PX
 from cropwalk.labels.split import Region
+from cropwalk.ops.masks import histogram, under
 from cropwalk.ops.windows import grid
 
 TILE_PX = 640
@@ -101,11 +104,11 @@ def _plans(
                 *np.ceil(xyxy.max(axis=0)[2:]).astype(int),
             )
             if max(np.divide(scene.rect[2:], most)) > 1:
-                area = area.overlap(extent.grown(most[0] // 8))
+                area = area.overlap(extent.grown(CELL_PX if region.item.mask else most[0] // 8))
         for row in grid(area, *most) if area.area else []:
             nearby = centres[(centres[:, 1] >= row[0].y0) & (centres[:, 1] < row[0].y1)]
             for rect in row:
-                is_full = bool(rect.holds(nearby).any())
+                is_full = bool(rect.holds(nearby).any()) or bool(region.item.mask and not is_mosaic)
                 if is_full or not is_mosaic:
                     laid.append((region, rect, is_full))
                 if is_mosaic and (not is_full or area != region.rect):
@@ -134,18 +137,52 @@ def _plans(
 
 
 def _read(plan: _Plan, rendering: Rendering) -> Iterator[Tile]:
-    with rendering.of(plan.region.item.scene) as view:
-        boxes = plan.region.item.boxes.moved(view.scale)
+    item = plan.region.item
+    with rendering.of(item.scene) as view, item.mask() if item.mask else nullcontext() as classes:
+        boxes = item.boxes.moved(view.scale)
         scaled = (np.array(plan.rects) * np.tile(view.scale, 2)).round().astype(int)
         rects = [Rect(*rect).overlap(view.rect) for rect in scaled.tolist()]
         span = Rect(*np.min(rects, axis=0)[:2].tolist(), *np.max(rects, axis=0)[2:].tolist())
         boxes = boxes[span.grown(TILE_PX).holds(boxes.centre_px)]
         source: Patch | None = None
-        if view.is_striped and plan.region.item.scene.streams:  # Decode the rows once for all.
+        if view.is_striped and item.scene.streams:  # Decode the rows once for all.
             source = view.read(span)
         for rect, weight in zip(rects, plan.weights, strict=True):
             if rect.area:
                 patch = Patch.joined([source], rect) if source else view.read(rect)
                 inside = boxes.clipped(rect, LEAST_VISIBLE).moved(shift=np.negative(rect[:2]))
-                if not patch.is_blank:
-                    yield Tile(patch.pixels, inside, plan.region.is_validation, weight)
+                mask = None
+                if classes:
+                    mask = _mask_under(patch, classes, view.scale, item.scene.rect)
+                    inside = _samples(mask)
+                if not (patch.is_blank or (classes and not len(inside))):
+                    yield Tile(
+                        patch.pixels,
+                        inside,
+                        plan.region.is_validation,
+                        weight,
+                        mask,
+                        item.scene.name,
+                    )
+
+
+def _mask_under(patch: Patch, read: Callable[[Rect], Array], scale: Array, image: Rect) -> Array:
+    """The classes at a patch's pixels, from a reader of the image's own."""
+    x0, y0, x1, y1 = patch.rect
+    across, down = under(x0, x1, 1 / scale[0], image.x1), under(y0, y1, 1 / scale[1], image.y1)
+    own = read(Rect(int(across[0]), int(down[0]), int(across[-1]) + 1, int(down[-1]) + 1))
+    mask = own[down - down[0]][:, across - across[0]]
+    return np.asarray(
+        mask if patch.valid is None else np.where(patch.valid, mask, np.uint8(UNKNOWN))
+    )
+
+
+def _samples(mask: Array) -> Boxes:
+    """Some pixels of each class, more of a commoner one, as boxes for crops to be placed on."""
+    at = [
+        np.flatnonzero(mask == k)[:: max(round(3 * math.sqrt(count)), 1)]
+        for k, count in enumerate(histogram(mask)[:UNKNOWN])
+        if count
+    ]
+    down, across = np.divmod(np.concatenate([np.empty(0, int), *at]), mask.shape[1])
+    return Boxes.of(np.column_stack([across, down, across + 1, down + 1]), mask[down, across])

@@ -1,6 +1,7 @@
-"""GIS vectors: polygons drawn over a raster, in any CRS. Each is read as the box round it."""
+"""GIS vectors: polygons drawn over a raster, in any CRS."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
-from cropwalk.imagery.place import reproject
+from cropwalk.core.types import Array
+from cropwalk.imagery.place import Place, reproject
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.sheet import UNNAMED, Sheet, class_column
 
@@ -21,6 +23,10 @@ def _class_name(value: object) -> str:
     if isinstance(value, float | np.floating):  # A column of whole numbers with a gap reads so.
         return "" if np.isnan(value) else f"{value:g}"
     return "" if value is None else str(value)
+
+
+def _to_pixels(crs: str | None, place: Place, xy: Array) -> Array:
+    return place.to_pixels(reproject(xy, crs or place.crs, place.crs))
 
 
 def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log) -> list[Sheet]:
@@ -63,11 +69,10 @@ def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log
     for scene in [scene for scene in scenes if scene.path.stem == path.stem] or scenes:
         if scene.place is None or not len(starts):
             continue
-        pixels = scene.place.to_pixels(
-            reproject(xy, meta["crs"] or scene.place.crs, scene.place.crs)
-        )
+        to_pixels = partial(_to_pixels, meta["crs"], scene.place)
+        pixels = to_pixels(xy)
         low, high = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
-        touches = scene.rect.holds((low + high) / 2)
+        touches = ((low < scene.rect[2:]) & (high > 0)).all(axis=1)
         on_any |= touches
         if touches.any():
             sheets.append(Sheet(path, scene.name))
@@ -75,9 +80,8 @@ def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log
             np.hstack([low, high])[touches], owner[starts][touches], strict=True
         ):
             try:
-                sheets[-1].add(
-                    UNNAMED if column is None else _class_name(fields[column][feature]), box
-                )
+                name = UNNAMED if column is None else _class_name(fields[column][feature])
+                sheets[-1].add(name, box, partial(shapely.transform, shapes[feature], to_pixels))
             except ValueError as error:
                 raise FileError(path, f"feature {feature + 1}: {error}. Give it one.") from error
     if not sheets:

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from cropwalk.core.errors import FileError
-from cropwalk.labels.sheet import Sheet, read_text
+from cropwalk.labels.sheet import Sheet, outline_of, read_text
 
 NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
 
@@ -68,10 +68,11 @@ def read(path: Path, names: Mapping[int, str] | None) -> Sheet:
                 raise ValueError("expected a class and four numbers, or a class and a polygon")
             if max(map(abs, values)) > 2:
                 raise ValueError("coordinates must be fractions of the image, from 0 to 1")
-            if len(values) <= 5:
+            outline = outline_of([values]) if len(values) > 5 else None
+            if not outline:
                 x, y, width, height = values[:4]
                 values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-            sheet.add(names[int(index)] if names else str(int(index)), values)
+            sheet.add(names[int(index)] if names else str(int(index)), values, outline)
         except ValueError as error:
             raise FileError(path, f"line {number}: {error}. Correct or remove it.") from error
     return sheet

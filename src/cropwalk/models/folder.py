@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load
 
-from cropwalk.core.card import CARD_FILE, FORMAT_VERSION, NETWORK_FILE, ModelCard
+from cropwalk.core.card import CARD_FILE, FORMAT_VERSION, HEAD_FILE, NETWORK_FILE, ModelCard
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.folders import finish_staged
+from cropwalk.ops.answers import Head
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,18 @@ class Model:
         except (ValueError, KeyError, TypeError) as error:
             raise FileError(path, f"is damaged ({error}). Restore it, or train again.") from error
 
+    def head(self) -> Head:
+        """A classifier's linear layer."""
+        path = self.folder / HEAD_FILE
+        try:
+            head = Head(**load(path.read_bytes()))
+        except (SafetensorError, TypeError) as error:
+            raise FileError(path, "is damaged. Restore it, or train again.") from error
+        if len(head.bias) != len(self.card.classes):
+            raise FileError(path, f"has other classes than {CARD_FILE} lists. Restore both.")
+        return head
+
     def fingerprint(self) -> str:
-        weights = (self.folder / NETWORK_FILE).with_suffix(".bin").read_bytes()
+        learnt = HEAD_FILE if self.card.framing else Path(NETWORK_FILE).with_suffix(".bin")
+        weights = (self.folder / learnt).read_bytes()
         return hashlib.sha256(self.card.model_dump_json().encode() + weights).hexdigest()

@@ -34,7 +34,13 @@ def _openvino(model: Model) -> Runtime:
     except RuntimeError as error:
         raise FileError(path, "or its .bin is damaged. Restore both, or train again.") from error
     sizes = [port.get_partial_shape()[3].get_length() for port in (graph.input(), graph.output())]
-    if sizes != [len(model.card.bands), 5 + len(model.card.classes)]:
+    card = model.card
+    outputs = 5 + len(card.classes)
+    if card.task != "detect":
+        outputs = (
+            len(model.head().weight) if card.framing else card.stride_px**2 * len(card.classes)
+        )
+    if sizes != [len(card.bands), outputs]:
         raise FileError(path, f"has other bands or classes than {CARD_FILE} lists. Restore both.")
     precision = "f32" if is_int8 else float_precision()
     compiled = Compiled(graph, precision)
@@ -44,10 +50,15 @@ def _openvino(model: Model) -> Runtime:
 def torch_runtime(model: Model, device: str | None) -> Runtime:
     from safetensors.torch import load
 
-    from cropwalk.nets import registry, running
+    from cropwalk.nets import backbone, registry, running
 
     card, where = model.card, running.pick_device(device and device.lower())
-    net = registry.build(card.architecture, len(card.bands), len(card.classes), card.pretrained)
+    sizes = len(card.bands), len(card.classes)
+    net = (
+        backbone.Backbone(card.backbone)
+        if card.framing
+        else registry.build(card.task, card.architecture, *sizes, card.pretrained)
+    )
     net.load_state_dict(load((model.folder / WEIGHTS_FILE).read_bytes()))
     net.to(where).eval()
     return Runtime(lambda pixels, _: running.run(net, pixels), 1, f"torch {where.type}")

@@ -5,14 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
+from cropwalk.nets.blocks import conv, separable
 from cropwalk.nets.trunk import Trunk
 
 WIDTH = 64
-
-
-def _block(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 class Detector(nn.Module):
@@ -24,11 +20,8 @@ class Detector(nn.Module):
     def __init__(self, trunk: Trunk, classes: int) -> None:
         super().__init__()
         self.trunk = trunk
-        self.fine, self.coarse = (_block(channels, WIDTH) for channels in trunk.channels[2:])
-        separable = [
-            nn.Sequential(_block(WIDTH, WIDTH, 3, WIDTH), _block(WIDTH, WIDTH)) for _ in range(2)
-        ]
-        self.head = nn.Sequential(*separable)
+        self.fine, self.coarse = (conv(channels, WIDTH) for channels in trunk.channels[2:])
+        self.head = nn.Sequential(separable(WIDTH, WIDTH), separable(WIDTH, WIDTH))
         self.out = nn.Conv2d(WIDTH, 5 + classes, 1)
         nn.init.normal_(self.out.weight, std=0.01)
         # Start by finding few objects, each four strides wide.

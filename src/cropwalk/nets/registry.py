@@ -1,21 +1,25 @@
-"""The table that names the architectures."""
+"""The table that names the architectures of detectors and segmenters."""
 
 from pathlib import Path
 
 from cropwalk.core.errors import CropwalkError
 from cropwalk.nets.detector import Detector
+from cropwalk.nets.segmenter import Segmenter
 from cropwalk.nets.trunk import Trunk
 
-DEFAULT_DETECTOR = "mobile-detector"
-ARCHITECTURES = {DEFAULT_DETECTOR: Detector}
+ARCHITECTURES: dict[str, dict[str, type[Detector | Segmenter]]] = {
+    "detect": {"mobile-detector": Detector},
+    "segment": {"mobile-segmenter": Segmenter},
+}
+DEFAULTS = {task: next(iter(named)) for task, named in ARCHITECTURES.items()}
 
 
 def build(
-    architecture: str, bands: int, classes: int, pretrained: bool, weights: Path | None = None
-) -> Detector:
+    task: str, name: str, bands: int, classes: int, pretrained: bool, weights: Path | None = None
+) -> Detector | Segmenter:
     """A new network. `pretrained` decides its layers; `weights` fills its trunk."""
-    if architecture not in ARCHITECTURES:
+    if name not in (named := ARCHITECTURES[task]):
         raise CropwalkError(
-            f"There is no network called {architecture}. Choose from {', '.join(ARCHITECTURES)}."
+            f"There is no network called {name} to {task} with. Choose from {', '.join(named)}."
         )
-    return ARCHITECTURES[architecture](Trunk(bands, pretrained, weights), classes)
+    return named[name](Trunk(bands, pretrained, weights), classes)

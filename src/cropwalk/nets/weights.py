@@ -6,6 +6,7 @@ from pathlib import Path
 from cropwalk.core.errors import CropwalkError
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+CLASSIFIER_BACKBONE = "convnext_tiny.fb_in22k"
 FOLDER_VARIABLE = "CROPWALK_BACKBONES"
 HUB_FILE = "model.safetensors"
 
@@ -22,9 +23,17 @@ def locate(backbone: str, folder: Path | None) -> Path:
     """The weights' file. A named folder is the only place looked in, so it means no network."""
     if not (named := folder or os.environ.get(FOLDER_VARIABLE)):
         return download(backbone, patience_s=6)
-    if not (path := Path(named, file_name(backbone))).is_file():
-        raise MissingBackboneError(f"{path} does not exist. `cropwalk fetch -o {named}` makes it.")
+    paths = Path(named, file_name(backbone)), Path(named, backbone, HUB_FILE)
+    if (path := next(filter(Path.is_file, paths), None)) is None:
+        raise MissingBackboneError(
+            f"{paths[0]} does not exist. `{_fetch(backbone, named)}` makes it."
+        )
     return path
+
+
+def _fetch(backbone: str, folder: object) -> str:
+    is_default = backbone in (BACKBONE, CLASSIFIER_BACKBONE)
+    return f"cropwalk fetch -o {folder}" + ("" if is_default else f" --arch {backbone}")
 
 
 def download(backbone: str, patience_s: float) -> Path:
@@ -43,7 +52,7 @@ def download(backbone: str, patience_s: float) -> Path:
     except Exception as error:  # The hub passes on the errors of whichever HTTP client it uses.
         raise MissingBackboneError(
             f"The pretrained backbone can't be downloaded from {url} ({type(error).__name__}). "
-            "Either run `cropwalk fetch -o backbones` on a computer that reaches Hugging Face, "
-            "carry that folder over and add `--backbones backbones`; or set HF_ENDPOINT to the "
-            "address of a Hugging Face mirror."
+            f"Either run `{_fetch(backbone, 'backbones')}` on a computer that reaches Hugging "
+            "Face, carry that folder over and add `--backbones backbones`; or set HF_ENDPOINT to "
+            "the address of a Hugging Face mirror."
         ) from error

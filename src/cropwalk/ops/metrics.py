@@ -1,11 +1,11 @@
 """Detection scores. Average precision is COCO's, with no cap on the boxes in an image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cropwalk.core.card import ClassScores, Scores
+from cropwalk.core.scores import ClassScores, Scores
 from cropwalk.core.types import Array, Boxes
 from cropwalk.ops.boxes import overlaps
 
@@ -37,20 +37,31 @@ def match(found: Boxes, truth: Boxes, ious: Array = IOUS) -> Array:
 class Ranking:
     """Found boxes, most confident first, against `true` labelled ones.
 
-    `hit` is (N, IoUs). A box counts `weight` times, when its image stands for several.
+    `hit` is (N, IoUs). `image` is each box's, and `labelled` counts each image's true boxes. An
+    image counts as often as `weights` says.
     """
 
     confidence: Array
     hit: Array
-    weight: Array
-    true: float
+    image: Array
+    labelled: Array
+    weights: Array
+
+    @property
+    def weight(self) -> Array:
+        return np.asarray(self.weights[self.image])
+
+    @property
+    def true(self) -> float:
+        return float(self.weights @ self.labelled)
 
     def precision_by_recall(self) -> Array:
         """(IoUs, 101): the best precision at each of `RECALLS` or beyond."""
-        curves = []
+        curves, weight = [], self.weight
+        said = np.cumsum(weight)
         for hit in self.hit.T:
-            right = np.cumsum(hit * self.weight)
-            best = np.maximum.accumulate((right / np.cumsum(self.weight))[::-1])[::-1]
+            right = np.cumsum(weight[hit])
+            best = np.maximum.accumulate((right / np.maximum(said[hit], 1e-12))[::-1])[::-1]
             curves.append(np.append(best, 0)[np.searchsorted(right / self.true, RECALLS)])
         return np.array(curves)
 
@@ -76,6 +87,7 @@ class Tally:
         truth: Sequence[Boxes],
         classes: Sequence[str],
         weights: Sequence[float] | None = None,
+        threshold: float | None = None,
     ) -> None:
         self.classes = classes
         self._found, self._truth = found, truth
@@ -83,55 +95,68 @@ class Tally:
         self._objects = [boxes[~boxes.alternative] for boxes in found]
         self.by_class, _ = self._rank(found, IOUS)
         self._objects_by_class, self.pooled = self._rank(self._objects, IOUS[:1])
+        self.threshold = self._best_threshold() if threshold is None else threshold
 
     def _rank(self, found: Sequence[Boxes], ious: Array) -> tuple[list[Ranking], Ranking]:
         hit = np.vstack([match(*pair, ious) >= 0 for pair in zip(found, self._truth, strict=True)])
-        weight = np.repeat(self._weights, [len(boxes) for boxes in found])
-        true_weight = np.repeat(self._weights, [len(boxes) for boxes in self._truth])
-        true = np.bincount(Boxes.joined(self._truth).label, true_weight, len(self.classes))
+        image = np.repeat(np.arange(len(found)), [len(boxes) for boxes in found])
+        true = np.array([np.bincount(t.label, minlength=len(self.classes)) for t in self._truth])
         boxes = Boxes.joined(found)
         order = np.argsort(-boxes.confidence, kind="stable")
 
-        def ranking(rows: Array, true: float) -> Ranking:
-            return Ranking(boxes.confidence[rows], hit[rows], weight[rows], true)
+        def ranking(rows: Array, labelled: Array) -> Ranking:
+            return Ranking(boxes.confidence[rows], hit[rows], image[rows], labelled, self._weights)
 
-        each = [ranking(order[boxes.label[order] == k], count) for k, count in enumerate(true)]
-        return each, ranking(order, true.sum())
+        each = [ranking(order[boxes.label[order] == k], count) for k, count in enumerate(true.T)]
+        return each, ranking(order, true.sum(axis=1))
 
-    def best_threshold(self) -> float:
+    def _best_threshold(self) -> float:
         """The middle of the thresholds whose F1 is within 1 % of the best."""
         f1 = self.pooled.at(THRESHOLDS)[2]
         good = THRESHOLDS[f1 >= 0.99 * f1.max()]
         return float(good[len(good) // 2])
 
-    def scores(self, threshold: float) -> Scores:
-        def scored(boxes: int, objects: Ranking, readings: list[Ranking]) -> ClassScores:
+    def overall(self, weights: Array) -> dict[str, Array]:
+        readings = [replace(each, hit=each.hit[:, :1], weights=weights) for each in self.by_class]
+        curves = [each.precision_by_recall() for each in readings if each.true]
+        f1 = replace(self.pooled, weights=weights).at(np.array([self.threshold]))[2, 0]
+        return {"map50": np.asarray(np.mean(curves or np.nan)), "f1": f1}
+
+    def scores(self, weights: Array | None = None) -> Scores:
+        threshold, among = self.threshold, np.ones(len(self._truth)) if weights is None else weights
+
+        def scored(objects: Ranking, readings: list[Ranking]) -> ClassScores:
+            boxes = round(float(among @ objects.labelled))
+            objects, *readings = (
+                replace(each, weights=self._weights * among) for each in (objects, *readings)
+            )
             precision, recall, f1 = objects.at(np.array([threshold]))[:, 0]
             curves = np.array([each.precision_by_recall() for each in readings if each.true])
             return ClassScores(
                 boxes=boxes,
-                precision=precision if (objects.confidence >= threshold).any() else None,
+                precision=precision if objects.weight @ (objects.confidence >= threshold) else None,
                 recall=recall if boxes else None,
                 f1=f1 if boxes else None,
                 map50=curves[:, 0].mean() if boxes else None,
                 map50_95=curves.mean() if boxes else None,
             )
 
-        counts = np.bincount(Boxes.joined(self._truth).label, minlength=len(self.classes))
         by_class = {
-            name: scored(counts[k], self._objects_by_class[k], [self.by_class[k]])
+            name: scored(self._objects_by_class[k], [self.by_class[k]])
             for k, name in enumerate(self.classes)
         }
-        overall = scored(counts.sum(), self.pooled, self.by_class)
-        return Scores(**overall.model_dump(), threshold=threshold, by_class=by_class)
+        overall = scored(self.pooled, self.by_class)
+        return Scores(
+            **overall.model_dump(exclude_unset=True), threshold=threshold, by_class=by_class
+        )
 
-    def mistakes(self, image: int, threshold: float) -> tuple[Boxes, Boxes]:
+    def mistakes(self, image: int) -> tuple[Boxes, Boxes]:
         """An image's found boxes that are wrong, and its true boxes that were missed.
 
         A missed box carries the confidence of the best reading that did match it, or 0.
         """
         truth, found, objects = self._truth[image], self._found[image], self._objects[image]
-        objects = objects[objects.confidence >= threshold]
+        objects = objects[objects.confidence >= self.threshold]
         credited = match(objects, truth, IOUS[:1])[:, 0]
         nearly = np.zeros(len(truth) + 1)  # The spare slot takes the readings that match nothing.
         nearly[match(found, truth, IOUS[:1])[:, 0]] = found.confidence

@@ -1,12 +1,16 @@
-"""Choosing a detector's working scale from its labels."""
+"""Choosing a working scale from the labels."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from cropwalk.core.types import Array
+from cropwalk.core.types import UNKNOWN, Array
+from cropwalk.ops.masks import histogram
 
 TYPICAL_PX = 39
 SMALL_PX, LARGE_PX = 16, 120
 MOST_ENLARGEMENT = 4
+THINNEST_PX, LEAST_SIDE_PX, MOST_HALVINGS = 10, 320, 2
 
 
 def working_scale(size_px: Array) -> float:
@@ -23,3 +27,19 @@ def working_scale(size_px: Array) -> float:
     scale = np.clip(wanted, least, most) if least < most else np.sqrt(least * most)
     octaves = np.log2(min(scale, MOST_ENLARGEMENT))
     return float(2 ** (octaves.round() if abs(octaves - octaves.round()) < 0.2 else octaves))
+
+
+def mask_scale(samples: Sequence[Array], side_px: float) -> float:
+    """Halvings that leave the thinnest class of these masks `THINNEST_PX` wide.
+
+    A class's width is twice its area over its outline. Broad classes may differ by their texture
+    alone, so the halvings are few, and an image of `side_px` stays large enough to crop.
+    """
+    area, outline = np.zeros((2, 256))
+    for mask in samples:
+        area += histogram(mask)
+        for a, b in ((mask[1:], mask[:-1]), (mask[:, 1:], mask[:, :-1])):
+            outline += np.bincount(np.append(a[a != b], b[a != b]), minlength=256)
+    widths = (2 * area / outline.clip(1))[:UNKNOWN][area[:UNKNOWN] > 0]
+    room = min(widths.min(initial=np.inf) / THINNEST_PX, side_px / LEAST_SIDE_PX)
+    return float(0.5 ** np.clip(np.floor(np.log2(room)), 0, MOST_HALVINGS))

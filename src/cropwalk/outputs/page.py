@@ -1,24 +1,14 @@
 """Rendering a report: one HTML file that holds all it needs, and asks nothing of the network."""
 
 import base64
-import colorsys
+import math
 from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cropwalk.core.version import __version__
-
-# Bright, far apart, and unlike foliage.
-_COLOURS = ("#ff3d3d", "#00e0ff", "#ffe100", "#ff5cf0", "#ff9a1f", "#8f8fff", "#ffffff", "#7dffb2")
-
-
-def colour(index: int) -> str:
-    if index < len(_COLOURS):
-        return _COLOURS[index]
-    return "#" + "".join(
-        f"{round(255 * c):02x}" for c in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.7, 1)
-    )
+from cropwalk.outputs.colours import colour, mask_colour
 
 
 def base64_text(data: bytes) -> str:
@@ -40,7 +30,20 @@ def write_page(path: Path, template: str, **values: object) -> None:
     environment.filters |= {
         "jpeg": lambda data: f"data:image/jpeg;base64,{base64_text(data)}",
         "score": lambda value: "n/a" if value is None else f"{value:.3f}",
+        "percent": lambda share: "n/a" if math.isnan(share) else f"{100 * share:.1f} %",
+        "tick": lambda value: (
+            f"{value:,.0f}"
+            if abs(value) >= 100
+            else f"{value:.2g}"
+            if abs(value) < 1
+            else f"{value:.3g}"
+        ),
         "number": "{:,}".format,
     }
-    environment.globals |= {"colour": colour, "leaflet": _leaflet, "version": __version__}
+    environment.globals |= {
+        "colour": colour,
+        "mask_colour": mask_colour,
+        "leaflet": _leaflet,
+        "version": __version__,
+    }
     path.write_text(environment.get_template(template).render(values), "utf-8")

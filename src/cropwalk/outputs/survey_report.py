@@ -11,8 +11,9 @@ from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.threads import ordered_map
 from cropwalk.imagery import pictures
+from cropwalk.outputs.colours import colour
 from cropwalk.outputs.gallery import Picks, galleries
-from cropwalk.outputs.page import base64_text, colour, write_page
+from cropwalk.outputs.page import base64_text, write_page
 from cropwalk.survey.found import Found
 
 MOST_VIEWS = 8

@@ -1,24 +1,18 @@
-"""A detector over many scenes: reading overlaps inference, and every part is journalled."""
+"""A detector over many scenes."""
 
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 
 from cropwalk.core.card import ModelCard
-from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
-from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array, Patch
-from cropwalk.imagery import pictures
 from cropwalk.models.runtime import Runtime
 from cropwalk.ops import decode
 from cropwalk.survey.found import Found
 from cropwalk.survey.journal import Journal
-from cropwalk.survey.stream import Job, Window, windows
-
-WINDOWS_AHEAD = 8
+from cropwalk.survey.stream import Job, Window
+from cropwalk.survey.sweep import sweep
 
 
 def detect(
@@ -34,51 +28,23 @@ def detect(
     Below the model's own threshold, the objects' less likely classes are listed too.
     """
 
-    def look(window: Window | FileError) -> tuple[Window, Array, Array | None] | FileError:
-        if isinstance(window, FileError):
-            return window
-        patch = Patch.joined(window.pieces, window.rect)
-        found = _candidates(window, patch, runtime, card, least)
-        picture = None
-        if pictures.is_large(window.job.scene):
-            zoom = pictures.overview_zoom(window.job.scene) / window.scale
-            picture = pictures.shrunk(patch, window.core, zoom)
-        return replace(window, pieces=[]), found, picture
+    def answer(window: Window, patch: Patch) -> Array:
+        return _candidates(window, patch, runtime, card, least)
 
-    done = journal.done()
-    total, count = sum(job.parts for job in jobs), len(done)
-    if done:
-        log.progress.note(f"resumed {len(done)} of {total} parts")
-    log.progress.stage("Surveying")
-    found: list[Array] = []
-    strip: list[Array] = []
-    stream = windows(jobs, done, readers=max(runtime.workers // 2, 1))
-    with closing(ordered_map(look, stream, runtime.workers, ahead=WINDOWS_AHEAD)) as results:
-        for result in results:
-            if isinstance(result, FileError):
-                log.skip(result)
-                continue
-            window, candidates, picture = result
-            found.append(candidates)
-            strip += [] if picture is None else [picture]
-            if window.is_last_of_part:
-                jpeg = pictures.encode(np.hstack(strip)) if strip and strip[0].size else None
-                journal.add(window.job.scene.name, window.part, np.vstack(found), jpeg)
-                found, strip, count = [], [], count + 1
-                log.progress.update(count / total)
-
-    broken = {error.path for error in log.skipped}
+    whole = sweep(jobs, answer, lambda _, found: np.vstack(found), runtime.workers, journal, log)
     return [
         Found(
-            scene,
+            job.scene,
             job.rendering,
             decode.detections(
-                journal.candidates(scene.name), scene.rect, least, least < card.threshold
+                np.vstack([*journal.parts(job.scene.name)]),
+                job.scene.rect,
+                least,
+                least < card.threshold,
             ),
-            journal.pictures(scene.name),
+            journal.pictures(job.scene.name),
         )
-        for job in jobs
-        if (scene := job.scene).path not in broken
+        for job in whole
     ]
 
 

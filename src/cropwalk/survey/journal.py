@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import sqlite3
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -37,10 +38,11 @@ def _digest(path: Path) -> str:
 
 
 class Journal:
-    """Each part is a row of an image's windows: its candidates, and perhaps a strip of overview."""
+    """Each part is a row of an image's windows: what was found, and perhaps a picture."""
 
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self._folder, self._database = folder, database
+        self._reading = threading.Lock()
 
     def done(self) -> set[tuple[str, int]]:
         return set(self._database.execute("select image, part from parts"))
@@ -52,15 +54,26 @@ class Journal:
             row = image, part, blob.getvalue(), picture
             self._database.execute("insert or replace into parts values (?, ?, ?, ?)", row)
 
-    def _column(self, column: str, image: str) -> list[bytes]:
-        query = f"select {column} from parts where image = ? order by part"
-        return [value for (value,) in self._database.execute(query, (image,)) if value]
+    def _column(self, column: str, image: str) -> Iterator[bytes]:
+        """One row at a time, from any thread."""
+        query = (
+            f"select part, {column} from parts where image = ? and part > ? order by part limit 1"
+        )
+        part = -1
+        while True:
+            with self._reading:
+                row = self._database.execute(query, (image, part)).fetchone()
+            if row is None:
+                return
+            part, value = row
+            if value:
+                yield value
 
-    def candidates(self, image: str) -> Array:
-        return np.vstack([np.load(io.BytesIO(blob)) for blob in self._column("candidates", image)])
+    def parts(self, image: str) -> Iterator[Array]:
+        return (np.load(io.BytesIO(blob)) for blob in self._column("candidates", image))
 
     def pictures(self, image: str) -> list[bytes]:
-        return self._column("picture", image)
+        return list(self._column("picture", image))
 
     def written(self) -> set[tuple[str, str]]:
         return set(self._database.execute("select name, digest from written"))
@@ -100,7 +113,7 @@ def open_journal(folder: Path, fingerprint: str, overwrite: bool) -> Iterator[Jo
     folder.mkdir(parents=True, exist_ok=True)
     is_void = False
     try:
-        with closing(sqlite3.connect(path, timeout=0.5)) as database:
+        with closing(sqlite3.connect(path, timeout=0.5, check_same_thread=False)) as database:
             database.executescript(
                 "pragma locking_mode = exclusive; pragma journal_mode = wal; "
                 f"pragma synchronous = normal; begin exclusive; {_TABLES} commit;"

@@ -30,6 +30,21 @@ def resampling(
     return x, y
 
 
+def resolutions(
+    scene: Scene, card: ModelCard, gsd_m: float | None
+) -> tuple[tuple[float, float] | None, float | None]:
+    """The scene's and the model's. A classifier takes a photo whole, so has no use for them.
+
+    `gsd_m` is the scene's. Where a scene knows its own and the model doesn't, it is the model's,
+    since that is the one missing.
+    """
+    if card.task == "classify":
+        return None, None
+    if gsd_m and scene.gsd_m and not card.gsd_m:
+        return scene.gsd_m, gsd_m
+    return (gsd_m, gsd_m) if gsd_m else scene.gsd_m, card.gsd_m
+
+
 def renderings_for(
     scenes: Sequence[Scene],
     card: ModelCard,
@@ -37,22 +52,15 @@ def renderings_for(
     pixel_range: tuple[float, float] | None,
     log: Log,
 ) -> list[tuple[Scene, Rendering]]:
-    """How to show each scene to the model. Those that it can't be shown are skipped.
-
-    `gsd_m` is the scenes' resolution. Where a scene knows its own and the model doesn't, it is the
-    model's, since that is the one missing.
-    """
+    """How to show each scene to the model. Those that it can't be shown are skipped."""
     scaling = card.scaling
     if pixel_range:
         scaling = Scaling.uniform(scaling.pixel_type, len(card.bands), *pixel_range)
     matched = []
     for scene in scenes:
-        own_m, model_m = scene.gsd_m, card.gsd_m
-        if gsd_m and own_m and not model_m:
-            model_m = gsd_m
+        own_m, model_m = resolutions(scene, card, gsd_m)
+        if model_m != card.gsd_m:
             log.note(f"--gsd is taken as that of the model's training imagery: {gsd_m:g} m")
-        elif gsd_m:
-            own_m = gsd_m, gsd_m
         if not model_m and own_m:
             log.note(
                 "The model's training imagery has no known ground resolution, so this is "

@@ -61,6 +61,7 @@ class Window:
     rect: Rect
     pieces: list[Patch]
     scale: Array
+    image: Rect
 
 
 def windows(
@@ -106,5 +107,13 @@ def _windows_of(job: Job, view: View, done: Collection[tuple[str, int]]) -> Iter
         for core, rect in zip(cores, rects, strict=True):
             pieces = [piece for piece in held if piece.rect.overlap(rect).area]
             yield Window(
-                job, part, core is cores[-1], is_one_of_many, core, rect, pieces, view.scale
+                job,
+                part,
+                core is cores[-1],
+                is_one_of_many,
+                core,
+                rect,
+                pieces,
+                view.scale,
+                view.rect,
             )

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from cropwalk.core.types import Array, Boxes, Patch
+from cropwalk.core.scores import Scores
+from cropwalk.core.types import Array, Boxes
 from cropwalk.ops import decode
 from cropwalk.ops.metrics import Tally
-from cropwalk.ops.windows import with_halo
 from cropwalk.training.crops import Augmentation, Crops
 from cropwalk.training.loop import Recipe
 from cropwalk.training.losses import iou_and_giou, quality_focal
@@ -52,6 +52,8 @@ def cell_targets(boxes: Boxes, cells: int, stride_px: int) -> tuple[Array, Array
 
 
 class Detection:
+    recipe = RECIPE
+
     def __init__(
         self,
         training: TileStore,
@@ -66,7 +68,7 @@ class Detection:
     def batch(self) -> list[Array]:
         cells = AUGMENTATION.crop_px // self._stride_px
         crops = [self._crops.draw() for _ in range(BATCH)]
-        rows = [(pixels, *cell_targets(boxes, cells, self._stride_px)) for pixels, boxes in crops]
+        rows = [(c.pixels, *cell_targets(c.boxes, cells, self._stride_px)) for c in crops]
         return [np.stack(column) for column in zip(*rows, strict=True)]
 
     def loss(self, raw: Tensor, targets: Sequence[Tensor]) -> Tensor:
@@ -81,14 +83,12 @@ class Detection:
         total: Tensor = 2 * quality_focal(raw[..., 0], quality).sum() + (each * weight).sum()
         return total / weight.sum().clamp(min=4)
 
-    def validate(self, run: Callable[[Array], Array]) -> tuple[float, Tally]:
+    def validate(self, run: Callable[[Array], Array]) -> tuple[float, Scores]:
         """The mean of mAP50 and mAP50-95, which tells networks apart where mAP50 is at its top."""
         tiles, found = self._validation, []
         for index, rect in enumerate(tiles.rects):
-            tile = Patch(tiles.rows(index, 0, rect.height), None, rect)
-            raw = run(Patch.joined([tile], with_halo(rect, 0, rect)).pixels)
+            raw = run(tiles.padded(index))
             candidates = decode.candidates(raw, self._stride_px, decode.LEAST_CONFIDENCE)
             found.append(decode.detections(candidates, rect, decode.LEAST_CONFIDENCE, True))
-        tally = Tally(found, tiles.boxes, self._classes, tiles.weights)
-        scores = tally.scores(0.5)
-        return ((scores.map50 or 0) + (scores.map50_95 or 0)) / 2, tally
+        scores = Tally(found, tiles.boxes, self._classes, tiles.weights).scores()
+        return ((scores.map50 or 0) + (scores.map50_95 or 0)) / 2, scores

@@ -4,11 +4,16 @@ import warnings
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import torch
-from safetensors.torch import save
+from safetensors.numpy import save
+from torch import nn
 
-from cropwalk.core.card import INT8_FILE, NETWORK_FILE, WEIGHTS_FILE
+from cropwalk.core.card import HEAD_FILE, INT8_FILE, NETWORK_FILE, WEIGHTS_FILE
+from cropwalk.core.errors import CropwalkError
+from cropwalk.core.types import Array
 from cropwalk.core.vino import HAS_INT8, Compiled, ov, read_graph
+from cropwalk.ops.answers import Head
 from cropwalk.training.loop import Fit, Task
 from cropwalk.training.quantise import quantised
 
@@ -24,15 +29,11 @@ def export(fit: Fit[V], task: Task[V], folder: Path) -> tuple[V, bool]:
     Returns the validation of the graph that will survey, and whether that one is int8. Only 8-bit
     imagery is tried in int8, since other pixels are to keep their precision.
     """
-    state = {name: tensor.contiguous() for name, tensor in fit.net.state_dict().items()}
-    (folder / WEIGHTS_FILE).write_bytes(save(state))
+    _write_weights(fit.net, folder)
     samples = [*task.batch()[0], *task.batch()[0]]
-    example = torch.from_numpy(samples[0][None, :32, :32].copy())
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        traced = torch.jit.trace(fit.net.eval(), example, check_trace=False)  # type: ignore[no-untyped-call]
-        graph = ov.convert_model(traced, example_input=example, input=[1, -1, -1, example.shape[3]])
+    graph = graph_of(fit.net, samples[0][:32, :32])
     graph = _saved(graph, folder / NETWORK_FILE)
-    if HAS_INT8 and example.dtype == torch.uint8:
+    if HAS_INT8 and samples[0].dtype == np.uint8:
         small = quantised(graph, samples)
         score, validation = task.validate(Compiled(small))
         if score >= fit.score - MOST_INT8_LOSS:
@@ -41,10 +42,37 @@ def export(fit: Fit[V], task: Task[V], folder: Path) -> tuple[V, bool]:
     return fit.validation, False
 
 
-def _saved(graph: ov.Model, path: Path) -> ov.Model:
+def export_classifier(net: nn.Module, graph: ov.Model, head: Head, folder: Path) -> None:
+    """Write a backbone, in half precision, and the head on its features."""
+    _write_weights(net.half(), folder)
+    _saved(graph, folder / NETWORK_FILE, is_half=True)
+    arrays = {name: np.ascontiguousarray(each, np.float32) for name, each in vars(head).items()}
+    (folder / HEAD_FILE).write_bytes(save(arrays))
+
+
+def graph_of(net: nn.Module, pixels: Array, is_fixed: bool = False) -> ov.Model:
+    """For one image like these (H, W, bands) pixels: of any size, or `is_fixed` to theirs."""
+    example = torch.from_numpy(pixels[None].copy())
+    shape = list(example.shape) if is_fixed else [1, -1, -1, example.shape[3]]
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            traced = torch.jit.trace(net.eval(), example, check_trace=False)  # type: ignore[no-untyped-call]
+            return ov.convert_model(traced, example_input=example, input=shape)
+    except (RuntimeError, ov.frontend.OpConversionFailure) as error:
+        raise CropwalkError(
+            "This network can't be exported for OpenVINO. Choose another."
+        ) from error
+
+
+def _write_weights(net: nn.Module, folder: Path) -> None:
+    state = {name: tensor.cpu().contiguous().numpy() for name, tensor in net.state_dict().items()}
+    (folder / WEIGHTS_FILE).write_bytes(save(state))
+
+
+def _saved(graph: ov.Model, path: Path, is_half: bool = False) -> ov.Model:
     """The graph as it reads back, which shows that it was written whole."""
     try:
-        ov.save_model(graph, path, compress_to_fp16=False)
+        ov.save_model(graph, path, compress_to_fp16=is_half)
         return read_graph(path)
     except RuntimeError as error:
         raise OSError(f"{path.name} could not be written whole") from error

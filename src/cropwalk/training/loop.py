@@ -31,6 +31,9 @@ AVERAGED_SHARE = 0.2
 
 
 class Task(Protocol[V]):
+    @property
+    def recipe(self) -> "Recipe": ...
+
     def batch(self) -> Sequence[Array]:
         """Fresh (N, H, W, bands) pixels, followed by their targets."""
 
@@ -100,13 +103,12 @@ class _Learner:
 def fit(
     net: nn.Module,
     task: Task[V],
-    recipe: Recipe,
     budget: Budget,
     device: torch.device,
     progress: Progress,
 ) -> Fit[V]:
     """Train until the budget nearly ends or is interrupted, and return the best network so far."""
-    learner = _Learner(net, recipe, device)
+    learner = _Learner(net, task.recipe, device)
     history: list[Checkpoint] = []
     losses: list[float] = []
     best: tuple[float, V, nn.Module] | None = None

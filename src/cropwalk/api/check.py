@@ -1,0 +1,77 @@
+"""`check`: what is wrong with a data set, before any time is spent on training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cropwalk.api.options import Names, PathLike, reading
+from cropwalk.core.card import Scaling
+from cropwalk.core.folders import os_errors
+from cropwalk.core.progress import Log, Outcome, Progress
+from cropwalk.imagery.bands import for_network
+from cropwalk.imagery.raster import small_cache
+from cropwalk.imagery.scaling import fit_scaling
+from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.view import Rendering
+from cropwalk.labels import checks, copies
+from cropwalk.labels.checks import Copy
+from cropwalk.labels.dataset import read_dataset
+from cropwalk.labels.groups import grouped_by
+from cropwalk.outputs import check_report
+from cropwalk.survey.journal import fingerprint, open_journal
+
+
+@dataclass(frozen=True)
+class Checkup(Outcome):
+    """`counts` has each split's boxes, or else images, by class. `report` is None without `out`."""
+
+    task: str
+    counts: Mapping[str, Mapping[str, int]]
+    copies: tuple[Copy, ...]
+    report: Path | None
+
+
+def check(
+    data: PathLike,
+    out: PathLike | None = None,
+    *,
+    task: str | None = None,
+    group_by: str | None = None,
+    labels: PathLike | None = None,
+    label_column: str | None = None,
+    background: str | None = None,
+    bands: Names | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Checkup:
+    """Read every image and label of every split. With `out`, write a report there."""
+    log, how = Log(progress), reading(task, labels, label_column, bands, background)
+    with os_errors(Path(out or data)), small_cache():
+        dataset = read_dataset(Path(data), "check", log, how)
+        scenes = [item.scene for item in dataset.items]
+        scalings: dict[object, Scaling] = {}
+
+        def shown(scene: Scene) -> Rendering:
+            names = for_network([scene.bands])[:3]
+            if (key := (scene.pixel_type, names)) not in scalings:
+                scalings[key] = fit_scaling([scene], names)
+            return Rendering(names, scalings[key], (1, 1))
+
+        renderings = [shown(scene) for scene in scenes]
+        prints = copies.prints(scenes, renderings, log)
+        grouping = grouped_by(group_by, scenes, prints, dataset, how.labels, log)
+        log.note(grouping.words)
+        if len(scalings) > 1:
+            log.note("The images have different bands or pixel types", [*map(str, scalings)])
+        checks.note_balance(dataset, log)
+        found = checks.copies_in(dataset, grouping, log)
+        counts, report = checks.counts_by_split(dataset, log), None
+        if out is not None:
+            # An earlier check holds nothing that a new one would lose.
+            with (
+                open_journal(Path(out), fingerprint({}, "check"), overwrite) as journal,
+                journal.publishing() as folder,
+            ):
+                check_report.write(folder, dataset, renderings, counts, found, log)
+            report = Path(out, "report.html")
+    return Checkup(dataset.task, counts, found, report, notes=log.notes, skipped=log.skipped)

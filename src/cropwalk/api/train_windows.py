@@ -1,0 +1,160 @@
+"""Training the networks that survey in windows: detectors and segmenters."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cropwalk.api.training import Save, Setup
+from cropwalk.core.card import FORMAT_VERSION, ModelCard
+from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.progress import some
+from cropwalk.core.scores import FEW
+from cropwalk.core.types import Array, Boxes, Rect
+from cropwalk.imagery.raster import small_cache
+from cropwalk.imagery.scaling import fit_scaling
+from cropwalk.imagery.view import Rendering
+from cropwalk.labels import copies
+from cropwalk.labels.checks import note_balance
+from cropwalk.labels.items import Labelled
+from cropwalk.labels.split import hold_out, without_copies
+from cropwalk.labels.tiles import cut_tiles
+from cropwalk.nets import weights
+from cropwalk.ops.scale import mask_scale, working_scale
+from cropwalk.survey.matching import resampling
+
+WINDOW_PX = {"detect": 1536, "segment": 1024}
+COMPARING_SHARE = 0.1
+"""Looking for copies stops when this much of a budget in minutes has gone."""
+
+
+def fit(setup: Setup, gsd: float | None) -> Save:
+    dataset, budget, log = setup.dataset, setup.budget, setup.log
+    rng, (training, validation) = np.random.default_rng(setup.seed), setup.stores
+    note_balance(dataset, log)
+    items = without_copies(dataset.items, log)
+    shown, gsd_m, renderings = _choose_renderings(setup, items, gsd)
+    backbone = setup.locate(weights.BACKBONE)
+    scenes = [item.scene for item in items]
+    with small_cache():
+        prints = copies.prints(
+            scenes, renderings, log, lambda: budget.spent_share() < COMPARING_SHARE
+        )
+        regions, held_out = hold_out(items, setup.grouping(scenes, prints))
+        log.progress.stage("Reading the images")
+        by_name = {scene.name: each for scene, each in zip(scenes, renderings, strict=True)}
+        for tile in cut_tiles(
+            regions, [by_name[r.item.scene.name] for r in regions], budget, rng, log
+        ):
+            (validation if tile.is_validation else training).add(tile)
+    _check_counts(setup)
+
+    setup.begin()
+    # torch takes seconds to import, so it waits until the input is known to be good.
+    from cropwalk.nets import registry, running
+    from cropwalk.training import detect, export, loop, segment
+
+    arch, sizes = (
+        setup.arch or registry.DEFAULTS[dataset.task],
+        (len(shown.bands), len(dataset.classes)),
+    )
+    with running.seeded(setup.seed):
+        net = registry.build(dataset.task, arch, *sizes, setup.pretrained, backbone)
+    kind = detect.Detection if dataset.task == "detect" else segment.Segmentation
+    task = kind(training, validation, dataset.classes, net.stride_px, rng)
+    result = loop.fit(net, task, budget, running.pick_device(setup.device), log.progress)
+
+    def save(folder: Path) -> ModelCard:
+        scores, is_int8 = export.export(result, task, folder)
+        return ModelCard(
+            format_version=FORMAT_VERSION,
+            task=dataset.task,
+            architecture=arch,
+            backbone=weights.BACKBONE,
+            pretrained=setup.pretrained,
+            classes=dataset.classes,
+            bands=shown.bands,
+            scaling=shown.scaling,
+            scale=shown.scale[0],
+            gsd_m=gsd_m,
+            stride_px=net.stride_px,
+            window_px=WINDOW_PX[dataset.task],
+            halo_px=net.halo_px,
+            int8=is_int8,
+            threshold=scores.threshold,
+            background=dataset.background,
+            validation=scores,
+            held_out=held_out,
+            seed=setup.seed,
+            steps=result.steps,
+            history=result.history,
+        )
+
+    return save
+
+
+def _choose_renderings(
+    setup: Setup, items: Sequence[Labelled], gsd: float | None
+) -> tuple[Rendering, float | None, list[Rendering]]:
+    """How the model sees imagery at its own ground resolution, that resolution, and each item."""
+    scenes = [item.scene for item in items]
+    bands = setup.shared_bands(scenes)
+    own_m = [(gsd, gsd) if gsd else scene.gsd_m for scene in scenes]
+    known = sorted(min(sides) for sides in own_m if sides)
+    gsd_m = known[len(known) // 2] if known else None
+    if known and len(known) < len(scenes):
+        setup.log.note(
+            f"Images of unknown ground resolution are taken to be at the others' {gsd_m:.3g} m"
+        )
+    factors = [resampling(scene, own, gsd_m) for scene, own in zip(scenes, own_m, strict=True)]
+    if setup.dataset.task == "detect":
+        sizes = [item.boxes.size_px * f for item, f in zip(items, factors, strict=True)]
+        scale = working_scale(np.vstack(sizes))
+    else:
+        scale = mask_scale(
+            _mask_samples(items), min(np.median([s.rect[2:] for s in scenes], axis=0))
+        )
+    scaling = fit_scaling(scenes, bands, [item.boxes.centre_px for item in items])
+    shown = Rendering(bands, scaling, (scale, scale))
+    return shown, gsd_m, [replace(shown, scale=(x * scale, y * scale)) for x, y in factors]
+
+
+def _mask_samples(items: Sequence[Labelled]) -> list[Array]:
+    """Pieces of masks round a few pixels of each class."""
+    spots = Boxes.joined([item.boxes for item in items])
+    owners = np.repeat(np.arange(len(items)), [len(item.boxes) for item in items])
+    samples = []
+    for label in np.unique(spots.label)[:8]:
+        rows = np.flatnonzero(spots.label == label)
+        for row in rows[:: -(-len(rows) // 6)]:
+            item, (x, y) = items[owners[row]], spots.centre_px[row].astype(int).tolist()
+            if item.mask:
+                with suppress(FileError), item.mask() as read:
+                    samples.append(read(Rect(x, y, x, y).grown(256).overlap(item.scene.rect)))
+    return samples
+
+
+def _check_counts(setup: Setup) -> None:
+    classes, log = setup.dataset.classes, setup.log
+    taught, held = (
+        np.bincount(Boxes.joined(store.boxes).label, minlength=len(classes))
+        for store in setup.stores
+    )
+    if not (taught.any() and held.any()):
+        raise CropwalkError(
+            f"Too few labels in {setup.data} lie on readable imagery to train and to validate. "
+            f"Label more.\n{some(log.skipped, between=chr(10))}".strip()
+        )
+    counts = list(zip(classes, taught, held, strict=True))
+    if setup.dataset.task == "detect":
+        few = [f"{c} ({n} to learn from, {m} held out)" for c, n, m in counts if min(n, m) < FEW]
+        log.note("Too few boxes for a reliable score", few)
+    elif np.count_nonzero(taught + held) < 2:
+        raise CropwalkError(f"The masks in {setup.data} show one class only. Label a second.")
+    else:
+        log.note("These classes have nothing to learn from", [c for c, n, _ in counts if not n])
+        log.note(
+            "These classes have nothing to be scored on", [c for c, n, m in counts if n and not m]
+        )

@@ -1,0 +1,64 @@
+"""What the training of every task starts from."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from cropwalk.core.budget import Budget
+from cropwalk.core.card import ModelCard
+from cropwalk.core.errors import CropwalkError
+from cropwalk.core.progress import Log
+from cropwalk.core.types import Array
+from cropwalk.imagery.bands import for_network
+from cropwalk.imagery.scene import Scene
+from cropwalk.labels.groups import Grouping, grouped_by
+from cropwalk.labels.items import Dataset
+from cropwalk.nets import weights
+from cropwalk.survey.matching import require_pixel_type
+from cropwalk.training.store import TileStore
+
+Save: TypeAlias = Callable[[Path], ModelCard]
+"""Writes a trained network into a folder, and gives its card."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    data: Path
+    dataset: Dataset
+    labels: Path | None
+    group_by: str | None
+    arch: str | None
+    backbones: Path | None
+    pretrained: bool
+    device: str | None
+    seed: int
+    budget: Budget
+    stores: tuple[TileStore, TileStore]
+    stack: ExitStack
+    log: Log
+
+    def locate(self, backbone: str) -> Path | None:
+        with self.budget.paused():
+            return weights.locate(backbone, self.backbones) if self.pretrained else None
+
+    def shared_bands(self, scenes: Sequence[Scene]) -> tuple[str, ...]:
+        for scene in scenes:
+            require_pixel_type(scene, scenes[0].pixel_type)
+        if not (bands := for_network([scene.bands for scene in scenes])):
+            folder = scenes[0].path.parent
+            raise CropwalkError(f"The images in {folder} share no band. Use --bands.")
+        others = sorted({band for scene in scenes for band in scene.bands} - {*bands})
+        self.log.note("Bands that only some images have are unused", others)
+        return bands
+
+    def grouping(self, scenes: Sequence[Scene], prints: Array) -> Grouping:
+        grouping = grouped_by(self.group_by, scenes, prints, self.dataset, self.labels, self.log)
+        self.log.note(grouping.words)
+        return grouping
+
+    def begin(self) -> None:
+        """From here on, Ctrl-C keeps the best model so far."""
+        self.stack.enter_context(self.budget.ended_by_ctrl_c())
+        self.log.progress.stage("Training")

@@ -1,0 +1,64 @@
+"""Copies of one image: identical files, and pictures that look the same."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.progress import Log
+from cropwalk.core.threads import ordered_map
+from cropwalk.core.types import Array
+from cropwalk.imagery import pictures
+from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.view import Rendering
+from cropwalk.ops import likeness
+
+
+def originals(scenes: Sequence[Scene]) -> Array:
+    """For each scene, the index of the first whose file has the same content."""
+    sizes = [scene.path.stat().st_size for scene in scenes]
+    shared = Counter(sizes)
+    first: dict[object, int] = {}
+    found = []
+    for index, (scene, size) in enumerate(zip(scenes, sizes, strict=True)):
+        content: object = size
+        if shared[size] > 1:
+            with scene.path.open("rb") as file:
+                content = hashlib.file_digest(file, "sha1").digest()
+        found.append(first.setdefault(content, index))
+    return np.array(found, int)
+
+
+def prints(
+    scenes: Sequence[Scene],
+    renderings: Sequence[Rendering],
+    log: Log,
+    has_time: Callable[[], bool] = lambda: True,
+) -> Array:
+    """Each scene's `likeness` print. It is blank for a mosaic, and for a file that is skipped."""
+    found = np.zeros((len(scenes), likeness.RINGS, likeness.ANGLES // 2), np.complex64)
+
+    def look(index: int) -> int | FileError:
+        try:
+            if not pictures.is_large(scene := scenes[index]):
+                side_px = 2 * likeness.SIDE_PX * (max(scene.rect[2:]) / min(scene.rect[2:])) ** 0.5
+                rendering = replace(renderings[index], bands=renderings[index].bands[:3])
+                found[index] = likeness.print_of(rendering.whole(scene, side_px))
+        except FileError as error:
+            return error
+        return index
+
+    # A camera's own files are grouped by their time as well, so they can wait.
+    order = sorted(range(len(scenes)), key=lambda i: scenes[i].capture.time_s is not None)
+    log.progress.stage("Looking for copies")
+    with closing(ordered_map(look, order, 2, ahead=4)) as results:
+        for count, _ in enumerate(log.sifted(results), 1):
+            log.progress.update(count / len(scenes))
+            if not has_time() and 32 < count < len(scenes) - 4:
+                log.note(f"Time allowed comparing {count:,} of {len(scenes):,} images for copies")
+                break
+    return found

@@ -1,0 +1,148 @@
+"""Which images belong together, so that one of them says too much about the others."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from cropwalk.core.progress import Log
+from cropwalk.core.types import Array
+from cropwalk.imagery.capture import time_in
+from cropwalk.imagery.place import earth_centred_m
+from cropwalk.imagery.scene import Scene
+from cropwalk.labels import keys
+from cropwalk.labels.copies import originals
+from cropwalk.labels.items import Dataset, class_key
+from cropwalk.labels.layout import named_folders
+from cropwalk.ops import likeness
+from cropwalk.ops.bootstrap import LEAST_GROUPS
+
+BURST_S = 60
+"""Photos that follow each other within this time are one burst."""
+LEAST_REACH_M = 5
+"""How far from its GPS position a photo is taken to show the ground; a drone's height if more."""
+NEIGHBOURS = 12
+RUNS = 20
+_DERIVED = re.compile(r"(_(jpe?g|png))?\.rf\.[0-9a-f]+$|[-_ ](aug|flip|rot)[a-z]*[-_]?\d*$", re.I)
+"""The endings that Roboflow and augmentation scripts add to one photo's name."""
+_COUNTERS = re.compile(r"((?:[-_][xyrc]\d+){2}|\d+\D{0,2})$")
+"""A name's last number, or a window's two, as in `DJI_0012_D` and `mosaic_x0_y512`."""
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """For each image: its `group`, its `unit` (it and its copies), and its `place` in a sequence.
+
+    Groups and units go by their first image's index. `causes` are what joined images.
+    """
+
+    group: Array
+    unit: Array
+    place: Array
+    causes: tuple[str, ...]
+
+    @property
+    def resampled(self) -> Array:
+        """What an interval resamples: the groups, or if they are too few, runs within them."""
+        if len(np.unique(self.group)) >= LEAST_GROUPS:
+            return self.group
+        rank = np.argsort(np.lexsort((self.place, self.group)))
+        return np.asarray((rank * RUNS // len(rank))[self.unit])
+
+    @property
+    def words(self) -> str:
+        by = f", by {', '.join(self.causes)}" if self.causes else ", as nothing links them"
+        count = len(np.unique(self.group))
+        return f"{len(self.group):,} images form {count:,} group{'s' * (count > 1)}{by}"
+
+
+def _equal(values: Sequence[Hashable]) -> Array:
+    """Pairs of indices that chain equal values. None equals nothing."""
+    first: dict[Hashable, int] = {}
+    pairs = [(first.setdefault(key, i), i) for i, key in enumerate(values) if key is not None]
+    return np.array([pair for pair in pairs if pair[0] != pair[1]], int).reshape(-1, 2)
+
+
+def _bursts(time_s: Array) -> Array:
+    order = np.argsort(time_s)
+    return np.asarray(np.column_stack([order[:-1], order[1:]])[np.diff(time_s[order]) <= BURST_S])
+
+
+def _ground(scenes: Sequence[Scene]) -> tuple[Array, Array]:
+    """Each scene's (N, 3) position, NaN if unknown, and how far from there it shows the ground."""
+    reach_m = [
+        np.hypot(*np.multiply(scene.rect[2:], scene.gsd_m)) / 2
+        if scene.gsd_m
+        else max(scene.capture.height_m or 0, LEAST_REACH_M)
+        for scene in scenes
+    ]
+    return earth_centred_m(np.array([scene.lon_lat for scene in scenes])), np.array(reach_m)
+
+
+def _neighbours(position_m: Array, reach_m: Array) -> Array:
+    if len(known := np.flatnonzero(~np.isnan(position_m[:, 0]))) < 2:
+        return np.empty((0, 2), int)
+    from scipy.spatial import KDTree
+
+    # Many photos of one spot would be each other's nearest, and hide the next spot.
+    cells = np.round(position_m[known] / (np.median(reach_m[known]) / 2))
+    _, first, cell = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    spots = known[first]
+    ranks = list(range(1, min(NEIGHBOURS, len(spots)) + 1))
+    distance_m, nearest = KDTree(position_m[spots]).query(position_m[spots], ranks)
+    a, b = np.broadcast_arrays(spots[:, None], spots[nearest])
+    near = distance_m <= reach_m[a] + reach_m[b]
+    pairs = np.vstack([np.column_stack([a[near], b[near]]), np.column_stack([known, spots[cell]])])
+    return np.asarray(pairs[pairs[:, 0] != pairs[:, 1]])
+
+
+def _sequence(scenes: Sequence[Scene], time_s: Array, position_m: Array) -> Array:
+    """Ranks that run across the ground where that is known, else through time, else by name."""
+    across = np.zeros(len(scenes))
+    if not np.isnan(position_m).any():
+        centred = position_m - position_m.mean(axis=0)
+        across = np.round(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1], 1)
+    names = [re.sub(r"\d+", lambda m: m[0].zfill(20), scene.path.name) for scene in scenes]
+    return np.argsort(np.lexsort((np.array(names), np.nan_to_num(time_s), across)))
+
+
+def grouped_by(
+    key: str | None,
+    scenes: Sequence[Scene],
+    prints: Array,
+    dataset: Dataset,
+    labels: Path | None,
+    log: Log,
+) -> Grouping:
+    """By a `key`, or else by what the files tell. Copies are always together."""
+    class_folders = {*map(class_key, dataset.classes)}
+    homes = [
+        tuple(f for f in named_folders(s.name) if class_key(f) not in class_folders) for s in scenes
+    ]
+    stems = [_DERIVED.sub("", PurePosixPath(scene.name).stem) for scene in scenes]
+    folders = [scene.name.rpartition("/")[0] for scene in scenes]
+    sure = np.vstack(
+        [_equal(originals(scenes).tolist()), _equal([*zip(folders, stems, strict=True)])]
+    )
+    links = {"copies": np.vstack([sure, likeness.alike(prints)])}
+    unit = likeness.components(len(scenes), links["copies"])
+    if np.bincount(unit).max() > max(len(scenes) / 5, 8):  # A chain of look-alikes, not copies.
+        unit = likeness.components(len(scenes), sure)
+
+    time_s = np.array([s.capture.time_s or time_in(s.path.stem) or np.nan for s in scenes])
+    position_m, reach_m = _ground(scenes)
+    if key:
+        links[key] = _equal(keys.values(key, [s.name for s in scenes], dataset.layout, labels, log))
+    else:
+        links["capture time"] = _bursts(time_s)
+        links["position"] = _neighbours(position_m, reach_m)
+        is_unknown = np.isnan(time_s) & np.isnan(position_m[:, 0])
+        series = [(home, _COUNTERS.sub("", stem)) for home, stem in zip(homes, stems, strict=True)]
+        links["numbered file names"] = _equal(
+            [each if unknown else None for each, unknown in zip(series, is_unknown, strict=True)]
+        )
+    group = likeness.components(len(scenes), np.vstack([*links.values()]))
+    causes = tuple(cause for cause, pairs in links.items() if len(pairs))
+    return Grouping(group, unit, _sequence(scenes, time_s, position_m), causes)

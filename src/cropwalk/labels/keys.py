@@ -1,0 +1,76 @@
+"""A KEY sorts images by a column of `metadata.csv`, a level of folders, or a regular expression."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cropwalk.core.errors import CropwalkError
+from cropwalk.core.progress import Log
+from cropwalk.labels import spreadsheet
+from cropwalk.labels.layout import Layout, named_folders
+from cropwalk.labels.sheet import Sheet
+from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
+
+FOLDER = re.compile(r"folder([1-9])")
+NONE = "(none)"
+
+
+def image_table(path: Path) -> Spreadsheet | None:
+    """None if the table has no column of images."""
+    return spreadsheet.read(path, lambda keys: keys & {*IMAGE_COLUMNS})
+
+
+def image_rows(table: Spreadsheet, layout: Layout, log: Log | None = None) -> dict[int, str]:
+    """The image that each row is about, if it is in the data set."""
+    column = table.find(IMAGE_COLUMNS) or 0
+    written = {line: cells[column] for line, cells in table.rows.items()}
+    names = {line: layout.image_of(Sheet(table.path, text)) for line, text in written.items()}
+    if log:
+        lost = [written[line] or f"line {line}" for line, name in names.items() if not name]
+        log.note(f"Rows of {table.path} with no image", lost)
+    for name in filter(None, names.values()):
+        layout.splits[name] = layout.splits[name] or layout.split_of(table.path)
+    return {line: name for line, name in names.items() if name}
+
+
+def metadata(layout: Layout, labels: Path | None) -> list[Spreadsheet]:
+    """The tables that describe the images: the labels' own, and `metadata.csv` at any level."""
+    tops = {layout.folder / name.split("/")[0] for name in layout.images if "/" in name}
+    folders = [*sorted(tops), *layout.folders_over(layout.folder)]
+    paths = [f / f"metadata{suffix}" for f in folders for suffix in spreadsheet.SUFFIXES]
+    paths += [labels] if labels and labels.suffix.lower() in spreadsheet.SUFFIXES else []
+    return [t for path in dict.fromkeys(paths) if path.is_file() and (t := image_table(path))]
+
+
+def values(
+    key: str, names: Sequence[str], layout: Layout, labels: Path | None, log: Log
+) -> list[str]:
+    """The value of `key` for each of the named images; `NONE` where it has none."""
+    tables = metadata(layout, labels)
+    found: dict[str, str] = {}
+    if having := [(table, c) for table in tables if (c := table.find([key])) is not None]:
+        for table, column in having:
+            for line, name in image_rows(table, layout).items():
+                if not is_blank(cell := table.rows[line][column]):
+                    found.setdefault(name, cell)
+    elif level := FOLDER.fullmatch(key):
+        found = {name: "".join(named_folders(name)[int(level[1]) - 1 :][:1]) for name in names}
+    else:
+        try:
+            pattern = re.compile(key)
+        except re.error as error:
+            raise CropwalkError(
+                f"{key} is no column, nor a regular expression: {error}."
+            ) from error
+        for name in names:
+            if match := pattern.search(name.rpartition("/")[2]) or pattern.search(name):
+                found[name] = " ".join(filter(None, match.groups())) or match[0]
+    if len(lacking := [name for name in names if not found.get(name)]) == len(names):
+        columns = ", ".join(dict.fromkeys(name for table in tables for name in table.header))
+        raise CropwalkError(
+            f"{key} has no value for any image in {layout.folder}. Give a column of metadata.csv "
+            f"({columns or 'there is no such file with an image column'}), or a regular "
+            f"expression that matches file names such as {names[0]}."
+        )
+    log.note(f"Images with no {key} count as one group", lacking)
+    return [found.get(name) or NONE for name in names]

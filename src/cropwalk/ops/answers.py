@@ -1,0 +1,155 @@
+"""From a classifier's features to its answers: labels, confidence, intervals and `unsure`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cropwalk.core.card import Calibration, Kind
+from cropwalk.core.types import Array
+
+COVERAGE = 0.9
+LONG_SCALE = 5
+"""On a scale of this many steps or more, an answer one step off is not counted against `sure`."""
+_ARRAYS = ("p", "said", "confidence", "sureness", "unsure", "unfamiliar", "value", "low", "high")
+
+
+def pooled(features: Array) -> Array:
+    """The mean of an (h, w, D) map, of unit length."""
+    mean = features.mean(axis=(0, 1))
+    return np.asarray(mean / max(np.linalg.norm(mean), 1e-12), np.float32)
+
+
+def softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
+
+
+def novelty(features: Array, known: Array) -> Array:
+    """For each of (N, D) pooled features: one minus its cosine to the nearest that is `known`."""
+    parts = np.array_split(features, len(features) // 1024 + 1)
+    return np.concatenate([1 - (part @ known.T).max(axis=1) for part in parts])
+
+
+def scale_of(classes: Sequence[str]) -> list[float] | None:
+    """The numbers of classes such as `1` to `9`, or `BBCH 30` and `BBCH 65`; else None."""
+    found = [re.fullmatch(r"(\D*?)((?:^-)?[0-9]{1,15}(?:[.,][0-9]+)?)", name) for name in classes]
+    values = [float(match[2].replace(",", ".")) for match in found if match]
+    is_alike = len({match[1] for match in found if match}) == 1
+    return values if is_alike and len({*values}) == len(classes) else None
+
+
+def steps_of(classes: Sequence[str]) -> Array:
+    """Where ordered classes lie: at their own numbers if those rise, else at 1, 2, 3 and so on."""
+    own = scale_of(classes)
+    return np.array(own if own and own == sorted(own) else range(1, len(classes) + 1), float)
+
+
+@dataclass(frozen=True)
+class Head:
+    """Logits = features @ `weight` + `bias`. `known` are features of training photos."""
+
+    weight: Array
+    bias: Array
+    known: Array
+
+    def logits(self, features: Array) -> Array:
+        return np.asarray(features @ self.weight + self.bias)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A classifier's answers, a row for each image.
+
+    `p` is (N, classes) probabilities, and `said` ticks the classes that are named. `value`, `low`
+    and `high` are the expected score and its 90 % interval, and NaN without a scale. For a number,
+    `said` holds that number and `p` is empty.
+    """
+
+    kind: Kind
+    classes: tuple[str, ...]
+    scale: Array
+    p: Array
+    said: Array
+    confidence: Array
+    sureness: Array
+    unsure: Array
+    unfamiliar: Array
+    value: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(
+        cls,
+        logits: Array,
+        novelty: Array,
+        classes: Sequence[str],
+        calibration: Calibration,
+        threshold: float = 0,
+    ) -> "Answers":
+        kind, logits = calibration.kind, logits.astype(np.float64)
+        value = low = high = np.full(len(logits), np.nan)
+        scale = steps_of(classes)
+        if kind == "number":
+            p, said, value, scale = logits[:, :0], logits, logits[:, 0], np.ones(1)
+            low, high = (value + side for side in calibration.spread)
+            confidence = np.full(len(logits), COVERAGE)
+        elif kind == "several":
+            p = 1 / (1 + np.exp(-logits.clip(-60, 60)))
+            said = p >= np.array(calibration.cuts)
+            confidence = np.where(said, p, 1 - p).prod(axis=1)
+        else:
+            p = softmax(logits)
+            said, confidence = np.eye(len(classes), dtype=bool)[p.argmax(axis=1)], p.max(axis=1)
+        sureness = confidence
+        if kind == "ordered":
+            value, below, best = p @ scale, p.cumsum(axis=1), p.argmax(axis=1)
+            first, last = ((below < (1 + side * COVERAGE) / 2).sum(axis=1) for side in (-1, 1))
+            low, high = scale[np.minimum(first, best)], scale[np.maximum(last, best)]
+            if len(classes) >= LONG_SCALE:
+                sureness = (p * (np.abs(np.arange(len(scale)) - best[:, None]) <= 1)).sum(axis=1)
+        unfamiliar = novelty > calibration.most_novelty
+        arrays = (
+            p,
+            said,
+            confidence,
+            sureness,
+            (sureness < threshold) | unfamiliar,
+            unfamiliar,
+            value,
+            low,
+            high,
+        )
+        return cls(kind, tuple(classes), scale, *arrays)
+
+    def __len__(self) -> int:
+        return len(self.said)
+
+    def __getitem__(self, which: Array | slice) -> "Answers":
+        return replace(self, **{name: getattr(self, name)[which] for name in _ARRAYS})
+
+    def widened(self, classes: Sequence[str]) -> "Answers":
+        """With further classes, which are never answered. A scale can't place them."""
+        if not (more := len(classes) - len(self.classes)):
+            return self
+        p, said = (np.pad(each, ((0, 0), (0, more))) for each in (self.p, self.said))
+        if self.kind == "ordered" and (own := scale_of(classes)):
+            return replace(self, classes=tuple(classes), p=p, said=said, scale=np.array(own))
+        kind: Kind = "one" if self.kind == "ordered" else self.kind
+        return replace(self, kind=kind, classes=tuple(classes), p=p, said=said)
+
+    @property
+    def slack(self) -> int:
+        return int(self.kind == "ordered" and len(self.scale) >= LONG_SCALE)
+
+    def named(self, said: Array) -> list[str]:
+        """Rows of ticks as their classes joined by `;`, or numbers as text."""
+        if self.kind == "number":
+            return [f"{value:.5g}" for value in said[:, 0]]
+        return [";".join(self.classes[k] for k in np.flatnonzero(row)) for row in said]
+
+    @property
+    def labels(self) -> list[str]:
+        return self.named(self.said)

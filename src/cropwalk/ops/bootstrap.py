@@ -1,0 +1,40 @@
+"""How far a score could move: intervals from resampling whole groups, and scores by any key."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from cropwalk.core.scores import SUMMARY, Scores
+from cropwalk.core.types import Array
+
+RESAMPLES = 300
+LEAST_GROUPS = 5
+
+
+class Tallied(Protocol):
+    def overall(self, weights: Array) -> dict[str, Array]:
+        """The main scores, when each image counts so many times."""
+
+    def scores(self, weights: Array | None = None) -> Scores: ...
+
+
+def with_intervals(tally: Tallied, groups: Array, by: Sequence[str] | None = None) -> Scores:
+    """The scores with their 95 % intervals, if there are enough groups, and for each value `by`."""
+    names, group = np.unique(groups, return_inverse=True)
+    extra: dict[str, object] = {"groups": len(names)}
+    if len(names) >= LEAST_GROUPS:
+        odds = np.full(len(names), 1 / len(names))
+        rng = np.random.default_rng(0)
+        draws = [tally.overall(rng.multinomial(len(names), odds)[group]) for _ in range(RESAMPLES)]
+        values = {key: np.array([d[key] for d in draws]) for key in draws[0] if key in SUMMARY}
+        extra["intervals"] = {
+            key: tuple(np.nanpercentile(each, [2.5, 97.5]).tolist())
+            for key, each in values.items()
+            if np.isnan(each).mean() < 0.5
+        }
+    if by is not None:
+        keys = np.array(by)
+        order = sorted({*by}, key=lambda key: key.zfill(20) if key.isdecimal() else key)
+        extra["by"] = {key: tally.scores((keys == key).astype(float)) for key in order}
+    return tally.scores().model_copy(update=extra)

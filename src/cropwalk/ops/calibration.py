@@ -1,0 +1,109 @@
+"""Turning held-out scores into probabilities that hold, and choosing when to say `unsure`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import betaincinv, expit, log_softmax
+
+from cropwalk.core.card import Kind
+from cropwalk.core.types import Array
+from cropwalk.ops.bootstrap import LEAST_GROUPS
+
+LEAST_SURE = 2 / 3
+"""Below this an answer is ambiguous, however few errors there were in validation."""
+ASSURANCE = 0.9
+
+
+@dataclass(frozen=True)
+class Link:
+    """Logits = scores @ `mix` + `shift`, and the held-out images' `losses` under it."""
+
+    mix: Array
+    shift: Array
+    losses: Array
+
+
+def _least(cost: Callable[[Array], tuple[float, Array]], start: Array, floors: Array) -> Array:
+    bounds = [(floor, None) for floor in floors]
+    return np.asarray(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x)
+
+
+def link(scores: Array, truth: Array, kind: Kind, scale: Array, own_term: bool = True) -> Link:
+    """Fitted on held-out (N, K) `scores`. `truth` is (N, K) ticks, or (N, 1) numbers.
+
+    One class: a temperature. Ordered classes at `scale` r add the terms of an adjacent-category
+    model, r_k (b s + c) - d r_k^2 + e log(share_k), where s = scores . r is a regression on r.
+    Without `own_term`, those terms stand alone. Several classes: Platt's scaling for each.
+    """
+    count, classes = truth.shape
+    if kind == "number":
+        return Link(np.eye(1), np.zeros(1), ((scores - truth) ** 2)[:, 0] / (truth.var() or 1))
+    if kind == "several":
+        return _platt(scores, truth)
+    eye, none, unit = np.eye(classes), np.zeros(classes), 1 / max(scores.std(), 1e-6)
+    terms = [(eye * unit, none, 0.01)] * own_term
+    if kind == "ordered":
+        r = (scale - scale.mean()) / scale.std()
+        slope = np.outer(r, r) / max((scores @ r).std(), 1e-6)
+        prior = np.log(truth.sum(axis=0) + 0.5)
+        terms += [
+            (slope, none, 0),
+            (0 * eye, r, -np.inf),
+            (0 * eye, -(r**2), 0),
+            (0 * eye, prior, 0),
+        ]
+    mixes, shifts, floors = map(np.array, zip(*terms, strict=True))
+    parts = scores @ mixes + shifts[:, None]
+    # As if one more image had been wrong: a flawless validation then gives no certainty.
+    target = (truth + 1 / (count * classes)) / (1 + 1 / count)
+
+    def cost(amounts: Array) -> tuple[float, Array]:
+        log_p = log_softmax(np.einsum("j,jnk->nk", amounts, parts), axis=1)
+        slope = np.einsum("nk,jnk->j", np.exp(log_p) - target, parts)
+        return float(-(target * log_p).sum() / count), slope / count
+
+    amounts = _least(cost, np.full(len(terms), 0.5), floors)
+    mix, shift = np.tensordot(amounts, mixes, 1), amounts @ shifts
+    return Link(mix, shift, -(log_softmax(scores @ mix + shift, axis=1) * truth).sum(axis=1))
+
+
+def _platt(scores: Array, truth: Array) -> Link:
+    ticks, classes = truth.sum(axis=0), truth.shape[1]
+    target = np.where(truth, (ticks + 1) / (ticks + 2), 1 / (len(truth) - ticks + 2))
+    spread = scores.std(axis=0).clip(1e-6)
+    scores = scores / spread
+
+    def cost(amounts: Array) -> tuple[float, Array]:
+        logits = scores * amounts[:classes] + amounts[classes:]
+        error = expit(logits) - target
+        slope = np.concatenate([(error * scores).mean(axis=0), error.mean(axis=0)])
+        return float((np.logaddexp(0, logits) - target * logits).sum() / len(truth)), slope
+
+    floors = np.repeat([0, -np.inf], classes)
+    slope, shift = np.split(_least(cost, np.repeat([1.0, 0.0], classes), floors), 2)
+    logits = scores * slope + shift
+    return Link(
+        np.diag(slope / spread), shift, (np.logaddexp(0, logits) - truth * logits).sum(axis=1)
+    )
+
+
+def sure_threshold(
+    sureness: Array, is_right: Array, error_rate: float, groups: int
+) -> tuple[float, bool]:
+    """The least sureness that keeps errors among the sure to `error_rate`, and if that's a promise.
+
+    It is one when the Clopper-Pearson bound on the held-out errors keeps to the rate, over enough
+    whole groups. Otherwise both the errors seen and those that the confidences expect must.
+    """
+    order = np.argsort(-sureness, kind="stable")
+    sureness, kept = sureness[order], np.arange(1, len(order) + 1)
+    wrong = np.cumsum(~is_right[order])
+    is_bounded = betaincinv(wrong + 1, np.maximum(kept - wrong, 1e-9), ASSURANCE) <= error_rate
+    is_likely = np.maximum(wrong, np.cumsum(1 - sureness)) / kept <= error_rate
+    for passes in (is_bounded, is_likely):
+        if passes.any():
+            least = max(float(sureness[passes][-1]), min(LEAST_SURE, 1 - error_rate))
+            return least, passes is is_bounded and groups >= LEAST_GROUPS
+    return max(1 - error_rate, float(sureness[0])), False

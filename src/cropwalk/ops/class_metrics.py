@@ -1,0 +1,152 @@
+"""Scores of masks and of whole-image answers. Each image counts as often as its weight says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cropwalk.core.scores import ClassScores, Scores
+from cropwalk.core.types import Array
+from cropwalk.ops.answers import Answers
+
+BINS = 10
+
+
+def _ratio(above: Array | float, below: Array | float) -> Array:
+    return np.asarray(np.divide(above, np.where(np.greater(below, 0), below, np.nan)))
+
+
+def _known(values: dict[str, Array]) -> dict[str, float | None]:
+    return {key: None if np.isnan(value) else float(value) for key, value in values.items()}
+
+
+def _rates(right: Array, said: Array, true: Array) -> dict[str, Array]:
+    """By class. NaN where the labels can't tell."""
+    f1 = np.where(true > 0, _ratio(2 * right, said + true), np.nan)
+    return {"precision": _ratio(right, said), "recall": _ratio(right, true), "f1": f1}
+
+
+def _means(rates: dict[str, Array]) -> dict[str, Array]:
+    """Over the classes that are labelled. One that is never said has a precision of 0."""
+    labelled = ~np.isnan(rates["recall"])
+    return {k: _ratio(np.nansum(each[labelled]), labelled.sum()) for k, each in rates.items()}
+
+
+def _by_class(
+    names: Sequence[str], images: Array, rates: dict[str, Array]
+) -> dict[str, ClassScores]:
+    return {
+        name: ClassScores.model_validate(
+            {"images": round(images[k]), **_known({r: v[k] for r, v in rates.items()})}
+        )
+        for k, name in enumerate(names)
+    }
+
+
+class MaskTally:
+    """Each image's (classes, classes) pixels by true and predicted class, pooled."""
+
+    def __init__(self, counts: Sequence[Array], classes: Sequence[str]) -> None:
+        self.counts, self.classes = np.array(counts), classes
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def _rates(self, weights: Array) -> tuple[Array, dict[str, Array]]:
+        total = np.tensordot(weights, self.counts, 1)
+        right, said, true = total.diagonal(), total.sum(axis=0), total.sum(axis=1)
+        iou = np.where(true > 0, _ratio(right, said + true - right), np.nan)
+        return total, _rates(right, said, true) | {"iou": iou}
+
+    def overall(self, weights: Array) -> dict[str, Array]:
+        total, rates = self._rates(weights)
+        means = _means(rates)
+        return means | {"miou": means["iou"], "accuracy": _ratio(total.trace(), total.sum())}
+
+    def scores(self, weights: Array | None = None) -> Scores:
+        weights = np.ones(len(self)) if weights is None else weights
+        total, rates = self._rates(weights)
+        return Scores.model_validate({
+            "images": round(weights.sum()),
+            "by_class": _by_class(self.classes, weights @ self.counts.any(axis=2), rates),
+            "confusion": total.round().astype(int).tolist(),
+            **_known(self.overall(weights)),
+        })  # fmt: skip
+
+
+@dataclass(frozen=True)
+class AnswerTally:
+    """`truth` is as the answers' `said`: (N, classes) ticks, or (N, 1) numbers."""
+
+    answers: Answers
+    truth: Array
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    @property
+    def is_right(self) -> Array:
+        """For a number: inside its interval."""
+        answers = self.answers
+        if answers.kind == "number":
+            return np.asarray(
+                (answers.low <= self.truth[:, 0]) & (self.truth[:, 0] <= answers.high)
+            )
+        return np.asarray((answers.said == self.truth).all(axis=1))
+
+    @property
+    def is_acceptable(self) -> Array:
+        """Right, or on a long scale within a step: what `unsure` is judged by."""
+        if self.answers.kind != "ordered":
+            return self.is_right
+        steps = np.abs(self.answers.said.argmax(axis=1) - self.truth.argmax(axis=1))
+        return np.asarray(steps <= self.answers.slack)
+
+    def reliability(self, weights: Array) -> Array:
+        """(3, BINS): by confidence, the weight, the sum of confidences and the weight right."""
+        confidence = self.answers.confidence
+        bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
+        return np.array(
+            [np.bincount(bins, weights * v, BINS) for v in (1, confidence, self.is_right)]
+        )
+
+    def _rates(self, weights: Array) -> dict[str, Array]:
+        said = self.answers.said
+        return _rates(weights @ (said & self.truth), weights @ said, weights @ self.truth)
+
+    def overall(self, weights: Array) -> dict[str, Array]:
+        answers = self.answers
+
+        def mean(values: Array, where: Array | bool = True) -> Array:
+            return _ratio((weights * where) @ values, (weights * where).sum())
+
+        found = {"sure_share": mean(~answers.unsure)}
+        if answers.kind != "number":
+            _, confidence, right = self.reliability(weights)
+            found |= _means(self._rates(weights))
+            found["accuracy"] = mean(self.is_right)
+            found["calibration_error"] = _ratio(np.abs(confidence - right).sum(), weights.sum())
+            found["sure_accuracy"] = mean(self.is_acceptable, ~answers.unsure)
+        if answers.kind in ("ordered", "number"):
+            true, said = self.truth @ answers.scale, answers.said @ answers.scale
+            error, spread = answers.value - true, mean((true - mean(true)) ** 2)
+            found["mae"], found["rmse"] = mean(np.abs(error)), np.sqrt(mean(error**2))
+            found["r2"] = 1 - _ratio(mean(error**2), spread)
+            found["coverage"] = mean((answers.low <= true) & (true <= answers.high))
+        if answers.kind == "ordered":
+            steps = answers.said.argmax(axis=1) - self.truth.argmax(axis=1)
+            by_chance = spread + mean((said - mean(true)) ** 2)
+            found["within_one"] = mean(np.abs(steps) <= 1)
+            found["kappa"] = 1 - _ratio(mean((said - true) ** 2), by_chance)
+        return found
+
+    def scores(self, weights: Array | None = None) -> Scores:
+        weights = np.ones(len(self)) if weights is None else weights
+        found: dict[str, object] = {"images": round(weights.sum()), **_known(self.overall(weights))}
+        if (kind := self.answers.kind) != "number":
+            names = self.answers.classes
+            found["by_class"] = _by_class(names, weights @ self.truth, self._rates(weights))
+        if kind in ("one", "ordered"):
+            total = (self.truth.T * weights) @ self.answers.said
+            found["confusion"] = total.round().astype(int).tolist()
+        return Scores.model_validate(found)

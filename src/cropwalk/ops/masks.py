@@ -1,0 +1,51 @@
+"""Masks of class indices: decoding, resampling and counting."""
+
+import cv2
+import numpy as np
+
+from cropwalk.core.types import Array
+
+
+def decode(raw: Array, stride_px: int) -> Array:
+    """Each pixel's likeliest class, as uint8. Far quicker than `argmax`.
+
+    A cell of the (h, w, stride * stride * classes) output holds its pixels' logits, row by row.
+    """
+    height, width, _ = raw.shape
+    logits = raw.reshape(height * width * stride_px**2, -1)
+    best, classes = logits[:, 0], np.zeros(len(logits), np.uint8)
+    for k in range(1, logits.shape[1]):
+        np.maximum(classes, (logits[:, k] > best).view(np.uint8) * np.uint8(k), out=classes)
+        best = np.maximum(best, logits[:, k]) if k + 1 < logits.shape[1] else best
+    runs = classes.view(f"u{stride_px}").reshape(height, width, stride_px)
+    return (
+        np.ascontiguousarray(runs.transpose(0, 2, 1)).view(np.uint8).reshape(height * stride_px, -1)
+    )
+
+
+def under(start: int, end: int, scale: float, count: int) -> Array:
+    """Which of `count` pixels, on a grid `scale` times as fine, lie under these pixels' centres."""
+    return np.asarray((np.arange(start, end) + 0.5) * scale).astype(int).clip(0, count - 1)
+
+
+def histogram(mask: Array) -> Array:
+    """How many pixels have each of the 256 values."""
+    total = np.zeros(256, np.int64)
+    flat = mask.reshape(-1)
+    for start in range(0, flat.size, 2**24):  # OpenCV counts in float32.
+        total += (
+            cv2.calcHist([flat[start : start + 2**24]], [0], None, [256], [0, 256])
+            .ravel()
+            .astype(int)
+        )
+    return total
+
+
+def confusion(truth: Array, said: Array, classes: int) -> Array:
+    """(classes, classes) counts of pixels, a row for each true class, without the unknown ones."""
+    total = np.zeros((classes, classes), np.int64)
+    truth, said = truth.reshape(-1), said.reshape(-1)
+    for start in range(0, truth.size, 2**24):
+        pair = [each[start : start + 2**24] for each in (truth, said)]
+        total += cv2.calcHist(pair, [0, 1], None, [classes] * 2, [0, classes] * 2).astype(int)
+    return total

@@ -1,0 +1,40 @@
+"""A classifier's results: a row for each image, and a point for each that has a place."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cropwalk.core.types import Array
+from cropwalk.imagery.place import WGS84
+from cropwalk.ops.answers import Answers
+from cropwalk.outputs import gis, table
+from cropwalk.survey.classify import Classified
+
+
+def answer_columns(answers: Answers) -> dict[str, Array]:
+    is_number = answers.kind == "number"
+    columns = {
+        "label": answers.value.round(6) if is_number else np.array(answers.labels, object),
+        "confidence": answers.confidence.round(5),
+        "unsure": answers.unsure,
+    }
+    columns |= {
+        f"p_{name}": p.round(5) for name, p in zip(answers.classes, answers.p.T, strict=False)
+    }
+    if answers.kind in ("ordered", "number"):
+        columns |= {name: getattr(answers, name).round(6) for name in ("value", "low", "high")}
+    return columns | {"unfamiliar": answers.unfamiliar}
+
+
+def write_answers(folder: Path, classified: Classified) -> None:
+    columns = {"image": np.array([scene.name for scene in classified.scenes], object)}
+    columns |= answer_columns(classified.answers)
+    lon_lat = np.array([scene.lon_lat for scene in classified.scenes])
+    if (is_placed := ~np.isnan(lon_lat[:, 0])).any():
+        import shapely
+
+        columns |= {"lon": lon_lat[:, 0].round(8), "lat": lon_lat[:, 1].round(8)}
+        points = np.asarray(shapely.to_wkb(shapely.points(lon_lat[is_placed])))
+        placed = {name: column[is_placed] for name, column in columns.items()}
+        gis.write_layer(folder / "results.gpkg", points, placed, WGS84, shape="Point")
+    table.write_table(folder / "results.csv", columns)

@@ -1,0 +1,80 @@
+"""The reports of a classifier's and of a segmenter's survey. Their size is bounded."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cropwalk.core.card import ModelCard
+from cropwalk.core.progress import Log
+from cropwalk.outputs.cards import Card, cards, heat_card, mask_card
+from cropwalk.outputs.mask_files import Cover
+from cropwalk.outputs.page import write_page
+from cropwalk.survey.classify import Classified
+from cropwalk.survey.segment import Segmented
+
+MOST_CARDS = 24
+MOST_MASKS = 8
+MOST_LISTED = 200
+
+
+def write_answers(
+    path: Path, classified: Classified, card: ModelCard, least: float, log: Log
+) -> None:
+    answers, labels = classified.answers, classified.answers.labels
+
+    def shown(row: int) -> Card:
+        detail = f"{answers.confidence[row]:.2f}"
+        if answers.kind in ("ordered", "number"):
+            detail = f"({answers.low[row]:.3g} to {answers.high[row]:.3g})"
+        warning = ", unfamiliar" * bool(answers.unfamiliar[row])
+        return heat_card(classified, row, f"{labels[row] or 'nothing'} {detail}{warning}")
+
+    ranked = np.argsort(answers.value if answers.kind == "number" else -answers.sureness)
+    sure, counts = ranked[~answers.unsure[ranked]], []
+    piles = [sure]
+    if answers.kind != "number":
+        piles = [sure[ticks[sure]] for ticks in answers.said.T]
+        counts = [
+            *zip(answers.said.sum(axis=0), answers.unsure @ answers.said.astype(int), strict=True)
+        ]
+    each = max(MOST_CARDS // len(piles), 1)
+    picks = [row for pile in piles for row in pile[:: max(-(-len(pile) // each), 1)].tolist()]
+    write_page(
+        path,
+        "answers.html",
+        card=card,
+        least=least,
+        log=log,
+        images=len(answers),
+        unsure=int(answers.unsure.sum()),
+        unfamiliar=int(answers.unfamiliar.sum()),
+        counts=counts,
+        values=np.percentile(answers.value, [0, 50, 100]),
+        sure_cards=cards(shown, [*dict.fromkeys(picks)][:MOST_CARDS]),
+        unsure_cards=cards(shown, ranked[answers.unsure[ranked]][::-1][: MOST_CARDS // 2]),
+    )
+
+
+def write_cover(
+    path: Path, surveyed: Sequence[Segmented], cover: Cover, card: ModelCard, log: Log
+) -> None:
+    def shown(row: int) -> Card:
+        shares = sorted(zip(np.nan_to_num(cover.fraction[row]), card.classes, strict=True))[::-1]
+        return mask_card(surveyed[row], ", ".join(f"{name} {f:.1%}" for f, name in shares[:4]))
+
+    # From the least to the most of the first class, so that the whole range is seen.
+    ranked = np.argsort(cover.fraction[:, 0])
+    picks = ranked[np.unique(np.linspace(0, len(ranked) - 1, MOST_MASKS).round().astype(int))]
+    names = [each.scene.name for each in surveyed[:MOST_LISTED]]
+    write_page(
+        path,
+        "cover.html",
+        card=card,
+        log=log,
+        images=len(surveyed),
+        shares=cover.pixels.sum(axis=0) / max(cover.pixels.sum(), 1),
+        areas_m2=None if np.isnan(cover.area_m2).any() else cover.area_m2.sum(axis=0),
+        listed=[*zip(names, cover.fraction, strict=False)],
+        cards=cards(shown, picks),
+    )

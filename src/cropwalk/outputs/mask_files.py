@@ -1,0 +1,104 @@
+"""A segmenter's results: a mask for each image, and the cover of each class."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import rasterio
+import shapely
+from PIL import Image
+from rasterio.errors import RasterioError
+from rasterio.windows import Window
+
+from cropwalk.core.types import UNKNOWN, Array
+from cropwalk.imagery import pictures
+from cropwalk.imagery.place import WGS84
+from cropwalk.ops.masks import histogram
+from cropwalk.outputs import gis, table
+from cropwalk.outputs.colours import MASK_PALETTE
+from cropwalk.survey.segment import BLOCK_ROWS, Segmented
+
+
+@dataclass(frozen=True)
+class Cover:
+    """For each of N images: its mask's path below the results, and (N, classes) `pixels`."""
+
+    masks: list[str]
+    pixels: Array
+    area_m2: Array
+
+    @property
+    def fraction(self) -> Array:
+        """Of the pixels that have imagery."""
+        imaged = self.pixels.sum(axis=1, keepdims=True)
+        return np.asarray(self.pixels / np.where(imaged > 0, imaged, np.nan))
+
+
+def _mask_names(surveyed: Sequence[Segmented]) -> list[str]:
+    """`a.png` for `a.jpg`; `a.jpg.png` if another image would have that name too."""
+    scenes = [each.scene for each in surveyed]
+    suffixes = [".tif" if s.place or pictures.is_large(s) else ".png" for s in scenes]
+    short = [
+        str(PurePosixPath(s.name).with_suffix(x)) for s, x in zip(scenes, suffixes, strict=True)
+    ]
+    shared = Counter(name.casefold() for name in short)
+    return [
+        f"masks/{name if shared[name.casefold()] == 1 else scene.name + suffix}"
+        for scene, name, suffix in zip(scenes, short, suffixes, strict=True)
+    ]
+
+
+def _write_mask(path: Path, each: Segmented, classes: Sequence[str]) -> Array:
+    """Class indices with a palette, so that viewers show them. Returns the pixels of each."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".png":
+        mask = np.vstack([block for _, block in each.blocks()])
+        image = Image.fromarray(mask)
+        image.putpalette(MASK_PALETTE.tobytes())
+        image.save(path, compress_level=1)
+        return histogram(mask)[: len(classes)]
+    pixels, place = np.zeros(256, np.int64), each.scene.place
+    try:
+        with rasterio.open(
+            path.resolve(), "w", "GTiff", *each.scene.rect[2:], 1,
+            place and place.crs, place and rasterio.Affine(*place.transform), "uint8", UNKNOWN,
+            tiled=True, blockxsize=512, blockysize=BLOCK_ROWS, compress="deflate", zlevel=1,
+            bigtiff="if_safer", num_threads="all_cpus",
+        ) as raster:  # fmt: skip
+            raster.write_colormap(1, dict(enumerate(map(tuple, MASK_PALETTE.tolist()))))
+            raster.update_tags(**{f"CLASS_{k}": name for k, name in enumerate(classes)})
+            for rect, block in each.blocks():
+                raster.write(block, 1, window=Window(0, rect.y0, rect.width, rect.height))
+                pixels += histogram(block)
+    except RasterioError as error:
+        raise OSError(f"{path.name} could not be written ({error})") from error
+    return pixels[: len(classes)]
+
+
+def write_cover(
+    folder: Path, surveyed: Sequence[Segmented], classes: Sequence[str], pixel_m2: Array
+) -> Cover:
+    """The masks, the table, and for images with a place their outlines with the cover."""
+    names = _mask_names(surveyed)
+    pairs = zip(names, surveyed, strict=True)
+    pixels = np.array([_write_mask(folder / name, each, classes) for name, each in pairs])
+    cover = Cover(names, pixels, pixels * pixel_m2[:, None])
+    scenes = [each.scene for each in surveyed]
+    columns = {
+        "image": np.repeat(np.array([scene.name for scene in scenes], object), len(classes)),
+        "label": np.tile(np.array(classes, object), len(scenes)),
+        "fraction": cover.fraction.ravel().round(6),
+    }
+    if not np.isnan(pixel_m2).all():
+        columns["area_m2"] = cover.area_m2.ravel().round(4)
+    table.write_table(folder / "results.csv", columns)
+    corners = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
+    rings = [s.place.lon_lat(corners * s.rect[2:]) if s.place else corners * np.nan for s in scenes]
+    each_row = np.repeat(rings, len(classes), axis=0)
+    if (is_placed := ~np.isnan(each_row).any(axis=(1, 2))).any():
+        outlines = shapely.to_wkb(shapely.polygons(each_row[is_placed]))
+        placed = {name: column[is_placed] for name, column in columns.items()}
+        gis.write_layer(folder / "results.gpkg", np.asarray(outlines), placed, WGS84)
+    return cover

@@ -1,0 +1,77 @@
+"""A segmenter over many scenes. A mask is kept as compressed strips, and is never whole."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cropwalk.core.progress import Log
+from cropwalk.core.types import UNKNOWN, Array, Patch, Rect
+from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.view import Rendering
+from cropwalk.models.runtime import Runtime
+from cropwalk.ops import masks
+from cropwalk.survey.journal import Journal
+from cropwalk.survey.stream import Job, Window
+from cropwalk.survey.sweep import sweep
+
+BLOCK_ROWS = 256
+_HEADER = 4 * 8
+"""A stored strip begins with four float64: the scale across and down, its bottom, the image's."""
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """One scene's classes, in the `journal`."""
+
+    scene: Scene
+    rendering: Rendering
+    journal: Journal
+
+    def _rows(self, step: int) -> Iterator[Array]:
+        """The mask from the top down, in runs of rows of any length."""
+        width, height = (-(-side // step) for side in self.scene.rect[2:])
+        for stored in self.journal.parts(self.scene.name):
+            across, down, bottom, last = stored[:_HEADER].view(np.float64) * (step, step, 1, 1)
+            strip = np.asarray(cv2.imdecode(stored[_HEADER:], cv2.IMREAD_GRAYSCALE))
+            rows = masks.under(0, height, down, int(last)) - (int(bottom) - len(strip))
+            rows = rows[(rows >= 0) & (rows < len(strip))]
+            columns = slice(None) if across == 1 else masks.under(0, width, across, strip.shape[1])
+            for start in range(0, len(rows), BLOCK_ROWS):
+                yield strip[rows[start : start + BLOCK_ROWS]][:, columns]
+
+    def blocks(self, step: int = 1) -> Iterator[tuple[Rect, Array]]:
+        """The mask in blocks of `BLOCK_ROWS`: on the scene's own pixels, or on every `step`th."""
+        top, held = 0, None
+        for rows in self._rows(step):
+            held = rows if held is None else np.vstack([held, rows])
+            if len(held) > BLOCK_ROWS:
+                yield Rect(0, top, held.shape[1], top + BLOCK_ROWS), held[:BLOCK_ROWS]
+                top, held = top + BLOCK_ROWS, held[BLOCK_ROWS:]
+        if held is not None:
+            yield Rect(0, top, held.shape[1], top + len(held)), held
+
+
+def segment(
+    jobs: Sequence[Job], runtime: Runtime, stride_px: int, journal: Journal, log: Log
+) -> list[Segmented]:
+    """The scenes that could be read whole."""
+
+    def answer(window: Window, patch: Patch) -> Array:
+        core = window.core.within(window.rect)
+        if patch.valid is not None and not patch.valid[core].any():
+            return np.full(patch.valid[core].shape, UNKNOWN, np.uint8)
+        found = masks.decode(runtime.run(patch.pixels, window.is_one_of_many), stride_px)[core]
+        return (
+            found if patch.valid is None else np.where(patch.valid[core], found, np.uint8(UNKNOWN))
+        )
+
+    def join(window: Window, cores: list[Array]) -> Array:
+        header = np.array([*window.scale, window.core.y1, window.image.y1], np.float64).view(
+            np.uint8
+        )
+        return np.append(header, cv2.imencode(".png", np.hstack(cores))[1])
+
+    whole = sweep(jobs, answer, join, runtime.workers, journal, log)
+    return [Segmented(job.scene, job.rendering, journal) for job in whole]

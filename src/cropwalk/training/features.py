@@ -1,0 +1,103 @@
+"""A backbone's features of the stored photos, computed as prediction will compute them."""
+
+import hashlib
+import zlib
+from collections import Counter
+from collections.abc import Callable, Generator
+from contextlib import closing
+
+import numpy as np
+import torch
+
+from cropwalk.core.budget import Budget
+from cropwalk.core.card import Framing
+from cropwalk.core.progress import Progress
+from cropwalk.core.threads import ordered_map
+from cropwalk.core.types import Array
+from cropwalk.core.vino import Compiled, float_precision, ov
+from cropwalk.nets import running
+from cropwalk.nets.backbone import Backbone
+from cropwalk.ops.answers import pooled
+from cropwalk.ops.framing import framed, framed_size
+from cropwalk.training import cache, export
+from cropwalk.training.store import TileStore
+
+LEAST_PHOTOS = 48
+"""These are looked at whatever the time."""
+
+
+class Extractor:
+    """`graph` is the network that the model will keep."""
+
+    def __init__(self, net: Backbone, photos: TileStore, device: torch.device) -> None:
+        # Weights are stored in half precision. Rounding them now keeps these features valid.
+        self.net = net.eval().cpu().half().float().requires_grad_(False)
+        self._photos, self._device = photos, device
+        example = framed(photos.rows(0), net.framing)
+        self.graph: ov.Model = export.graph_of(net, example, net.framing.is_square)
+        self._compiled = Compiled(self.graph, precision := float_precision())
+        self.width: int = self.graph.output().get_partial_shape()[3].get_length()
+        checksum = 0
+        for tensor in net.state_dict().values():
+            checksum = zlib.crc32(tensor.contiguous().numpy().reshape(-1).data, checksum)
+        self._identity = f"{checksum} {self.width} {precision} {device.type}"
+        self._digests = [
+            hashlib.sha256(photos.rows(i).data).hexdigest() + str(rect)
+            for i, rect in enumerate(photos.rects)
+        ]
+
+    def _keys(self, framing: Framing, is_mirrored: bool) -> list[bytes]:
+        settings = f"{self._identity} {framing.to_json()} {is_mirrored}"
+        return [hashlib.sha256((settings + each).encode()).digest() for each in self._digests]
+
+    def unknown(self, framing: Framing, is_mirrored: bool = False) -> int:
+        """How many photos a pass would have to compute."""
+        return len({*(keys := self._keys(framing, is_mirrored))}) - len(cache.recall(keys))
+
+    def _computed(
+        self, rows: list[int], framing: Framing, is_mirrored: bool
+    ) -> Generator[Array, None, None]:
+        sizes = Counter(framed_size(r.height, r.width, framing) for r in self._photos.rects)
+        usual, count = sizes.most_common(1)[0]
+        net = self.net.to(self._device)
+
+        def compute(pixels: Array) -> Array:
+            pixels = np.ascontiguousarray(framed(pixels, framing)[:, :: -1 if is_mirrored else 1])
+            if self._device.type != "cpu":
+                return pooled(running.run(net, pixels))
+            return pooled(self._compiled(pixels, count > 40 and pixels.shape[:2] == usual))
+
+        streams = self._compiled.streams
+        yield from ordered_map(compute, map(self._photos.rows, rows), streams, ahead=2 * streams)
+
+    def photo_s(self, budget: Budget) -> float:
+        """The time that a photo takes at the backbone's own size."""
+        streams = self._compiled.streams
+        rows = [i % len(self._photos) for i in range(3 * streams)]
+        list(self._computed(rows[:streams], self.net.framing, False))
+        start_s = budget.spent_s()
+        list(self._computed(rows, self.net.framing, False))
+        return (budget.spent_s() - start_s) / len(rows)
+
+    def features(
+        self,
+        framing: Framing,
+        progress: Progress,
+        has_time: Callable[[], bool] = lambda: True,
+        is_mirrored: bool = False,
+        is_wanted: Array | None = None,
+    ) -> Array:
+        """(N, D). Rows are NaN for photos that weren't wanted, or that there was no time for."""
+        keys = self._keys(framing, is_mirrored)
+        known, fresh = cache.recall(keys), {}
+        wanted = range(len(keys)) if is_wanted is None else np.flatnonzero(is_wanted).tolist()
+        rows = [i for i in wanted if keys[i] not in known]
+        with closing(self._computed(rows, framing, is_mirrored)) as computed:
+            for count, (row, found) in enumerate(zip(rows, computed, strict=True), 1):
+                fresh[keys[row]] = found
+                progress.update(count / len(rows))
+                if not has_time() and count >= LEAST_PHOTOS:
+                    break
+        cache.keep(fresh)
+        known |= fresh
+        return np.array([known.get(key, np.full(self.width, np.nan)) for key in keys], np.float32)

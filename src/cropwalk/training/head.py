@@ -1,0 +1,166 @@
+"""A linear head on fixed features, chosen and calibrated by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cropwalk.core.card import Calibration, Checkpoint, Kind
+from cropwalk.core.types import Array, Folds
+from cropwalk.ops import calibration
+from cropwalk.ops.answers import COVERAGE, Answers, Head, novelty, steps_of
+from cropwalk.ops.class_metrics import AnswerTally
+from cropwalk.ops.ridge import ridge
+
+MOST_KNOWN = 4096
+"""How many training photos a model keeps the features of, to tell what is unlike them."""
+NOVELTY_MARGIN = 1.1
+ORDER_SLACK = 0.1
+"""Numbered classes are a scale unless that costs more than this in log loss: they may be IDs."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`truth` is (N, classes) ticks, or (N, 1) numbers. `doubts_order`: it may be `one` instead."""
+
+    truth: Array
+    kind: Kind
+    classes: tuple[str, ...]
+    folds: Folds
+    doubts_order: bool = False
+
+    @property
+    def weights(self) -> Array:
+        """Each image's, so that rare classes count; less so on a scale, where neighbours help."""
+        if self.kind == "number":
+            return np.ones(len(self.truth))
+        by_class = (self.truth.sum(axis=0) + 1.0) ** (-1 if self.kind == "one" else -0.5)
+        return np.asarray(np.maximum((self.truth * by_class).max(axis=1), by_class.min()))
+
+    def among(self, is_done: Array) -> "Problem":
+        held, taught = self.folds.held & is_done, self.folds.taught & is_done
+        folds = replace(self.folds, held=held, taught=taught)
+        return replace(self, folds=folds[held.any(axis=1) & taught.any(axis=1)])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A head; and for the images that were `held` out, their logits, novelty and losses."""
+
+    problem: Problem
+    head: Head
+    held: Array
+    logits: Array
+    novelty: Array
+    losses: Array
+    strength: int = 0
+
+    def gain_over(self, other: "Fitted") -> float:
+        """How much lower the loss is on the images that both held out, in standard errors."""
+        _, mine, theirs = np.intersect1d(self.held, other.held, return_indices=True)
+        gains = other.losses[theirs] - self.losses[mine]
+        return float(gains.mean() / max(gains.std() / np.sqrt(len(gains)), 1e-9))
+
+    def tally(self, settings: Calibration | None = None, threshold: float = 0) -> AnswerTally:
+        problem = self.problem
+        settings = settings or Calibration(kind=problem.kind, cuts=(0.5,) * len(problem.classes))
+        answers = Answers.of(self.logits, self.novelty, problem.classes, settings, threshold)
+        return AnswerTally(answers, problem.truth[self.held])
+
+    def calibrated(self, error_rate: float) -> tuple[Calibration, float]:
+        """The settings of the answers, and the least sureness that is not `unsure`."""
+        kind, truth = self.problem.kind, self.problem.truth[self.held]
+        ends = np.quantile(
+            truth[:, 0] - self.logits[:, 0], [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2]
+        )
+        # With true probabilities, F1 is best when a class is named from half of that F1 on.
+        f1 = [row.f1 or 0 for row in self.tally().scores().by_class.values()]
+        settings = Calibration(
+            kind=kind,
+            cuts=tuple(np.clip(f1, 0.5, 1) / 2) if kind == "several" else (),
+            spread=tuple(ends) if kind == "number" else (0, 0),
+            most_novelty=max(float(np.quantile(self.novelty, 0.99)) * NOVELTY_MARGIN, 0.01),
+            error_rate=error_rate,
+        )
+        if kind == "number":
+            return settings, 0
+        tally, groups = self.tally(settings), self.problem.folds.groups
+        threshold, is_promised = calibration.sure_threshold(
+            tally.answers.sureness, tally.is_acceptable, error_rate, groups
+        )
+        return settings.model_copy(update={"is_promised": is_promised}), min(threshold, 1)
+
+    @property
+    def score(self) -> float:
+        scores = self.tally().scores()
+        return max(scores.r2 or 0, 0) if self.problem.kind == "number" else scores.f1 or 0
+
+
+def fit(views: Sequence[Array], problem: Problem, share: float = 1) -> Fitted:
+    """Ridge regression on (N, D) features of each view of the images. The first view is scored."""
+    truth, weights = problem.truth, problem.weights
+    is_kept = np.random.default_rng(0).random(len(truth)) < share
+
+    def solved(rows: Array) -> tuple[Array, Array]:
+        rows = np.tile(
+            np.flatnonzero(rows & is_kept if (rows & is_kept).any() else rows), (len(views), 1)
+        )
+        features = np.vstack([view[some] for view, some in zip(views, rows, strict=True)])
+        return ridge(features, truth[rows.ravel()], weights[rows.ravel()])
+
+    by_fold = []
+    for held, taught in zip(problem.folds.held, problem.folds.taught, strict=True):
+        slopes, biases = solved(taught)
+        by_fold.append(views[0][held] @ slopes + biases[:, None])
+    scores = np.concatenate(by_fold, axis=1)
+    strength = int(np.argmin([_link(each, problem).losses.mean() for each in scores]))
+    slopes, biases = solved(problem.folds.taught.sum(axis=0) > 0)
+    fitted = linked(scores[strength], slopes[strength], biases[strength], views[0], problem)
+    if problem.doubts_order:
+        on_scale = _link(scores[strength], problem, own_term=False).losses.mean()
+        unordered = replace(problem, kind="one", doubts_order=False)
+        if on_scale > _link(scores[strength], unordered).losses.mean() + ORDER_SLACK:
+            return fit(views, unordered, share)
+    return replace(fitted, problem=replace(problem, doubts_order=False), strength=strength)
+
+
+def _link(scores: Array, problem: Problem, own_term: bool = True) -> calibration.Link:
+    """Of the held-out images whose classes could be learnt without them."""
+    folds, truth = problem.folds, problem.truth
+    fold, held = np.nonzero(folds.held)
+    is_fair = np.ones(len(held), bool)
+    if problem.kind == "one":
+        is_fair = ((folds.taught @ truth)[fold] & truth[held]).any(axis=1)
+        is_fair |= not is_fair.any()
+    scale = steps_of(problem.classes)
+    found = calibration.link(scores[is_fair], truth[held][is_fair], problem.kind, scale, own_term)
+    losses = np.zeros(len(held))
+    losses[is_fair] = found.losses
+    return replace(found, losses=losses)
+
+
+def linked(scores: Array, slopes: Array, bias: Array, features: Array, problem: Problem) -> Fitted:
+    """A linear head, with the calibration that its held-out `scores` call for folded into it."""
+    folds, link = problem.folds, _link(scores, problem)
+    rows = np.flatnonzero(folds.taught.any(axis=0))
+    is_known = np.zeros(len(features), bool)
+    is_known[rows[:: -(-len(rows) // MOST_KNOWN)]] = True
+    unlike = [
+        novelty(
+            features[held], features[taught & is_known if (taught & is_known).any() else taught]
+        )
+        for held, taught in zip(folds.held, folds.taught, strict=True)
+    ]
+    head = Head(slopes @ link.mix, bias @ link.mix + link.shift, features[is_known])
+    logits = scores @ link.mix + link.shift
+    return Fitted(
+        problem, head, np.nonzero(folds.held)[1], logits, np.concatenate(unlike), link.losses
+    )
+
+
+def learning_curve(features: Array, fitted: Fitted) -> tuple[Checkpoint, ...]:
+    """The scores from fewer photos, which show whether labelling more would pay."""
+    photos = int(fitted.problem.folds.taught.any(axis=0).sum())
+    counts = [n for n in (photos // 16, photos // 8, photos // 4, photos // 2) if 6 <= n <= 600]
+    fits = [(n, fit([features], fitted.problem, n / photos)) for n in counts] + [(photos, fitted)]
+    return tuple(Checkpoint(step=n, loss=each.losses.mean(), score=each.score) for n, each in fits)

@@ -1,7 +1,10 @@
 import os
+import shutil
 
 import pytest
+from helpers import SMALL_BACKBONE
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import cropwalk
 from cropwalk.simulate.forest import forest
@@ -15,6 +18,7 @@ def _no_hub(tmp_path_factory):
     """No test, nor any process that it starts, may use the real hub or its cache."""
     os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("hub"))
     os.environ["CROPWALK_BACKBONES"] = str(tmp_path_factory.mktemp("no-backbones"))
+    os.environ["CROPWALK_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE"):
         os.environ.pop(name, None)
 
@@ -57,10 +61,29 @@ def clean(model, mosaic, tmp_path_factory):
 def backbones(tmp_path_factory):
     """A folder as `fetch` makes it, with random weights in the real layout."""
     import timm
+    import torch
     from safetensors.torch import save_file
 
     from cropwalk.nets.weights import BACKBONE, file_name
 
     folder = tmp_path_factory.mktemp("backbones")
-    save_file(timm.create_model(BACKBONE).state_dict(), folder / file_name(BACKBONE))
+    torch.manual_seed(0)
+    for name in (BACKBONE, SMALL_BACKBONE, "test_vit.r160_in1k"):
+        save_file(timm.create_model(name).state_dict(), folder / file_name(name))
     return folder
+
+
+@pytest.fixture
+def page():
+    """A page that fails the test on any error, dialog or request."""
+    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
+        pytest.skip("Chromium is not installed")
+    trouble = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda what: trouble.append(what))
+        page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
+        page.on("request", lambda asked: asked.url.startswith("http") and trouble.append(asked.url))
+        yield page
+    assert not trouble

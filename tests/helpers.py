@@ -6,16 +6,22 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import rasterio
 from PIL import Image
 
 from cropwalk.core.card import Scaling
+from cropwalk.core.progress import Log
 from cropwalk.imagery.bands import RGB
 from cropwalk.imagery.find import inspect
 from cropwalk.imagery.view import Rendering
+from cropwalk.labels import copies
+from cropwalk.labels.dataset import Reading, read_dataset
+from cropwalk.labels.groups import grouped_by
 from cropwalk.simulate.forest import PLACE
 
+SMALL_BACKBONE = "test_convnext.r160_in1k"
 COMMAND = [sys.executable, "-m", "cropwalk"]
 
 
@@ -58,6 +64,20 @@ def seen(path, scale=1.0, bands=RGB, names=None, scaling=None):
     scaling = scaling or Scaling.uniform("uint8", len(bands))
     with Rendering(bands, scaling, (scale, scale)).of(inspect(path, path.name, names)) as view:
         return view.read(view.rect)
+
+
+def blotches(seed, side=96):
+    """A picture with detail at every size, unlike that of any other seed."""
+    return cv2.resize(noise(24, 24, seed=seed), (side, side), interpolation=cv2.INTER_CUBIC)
+
+
+def grouped(data, key=None):
+    dataset = read_dataset(data, "train", Log(), Reading())
+    scenes = [item.scene for item in dataset.items]
+    plain = [Rendering(RGB, Scaling.uniform("uint8", 3), (1, 1))] * len(scenes)
+    return dataset, grouped_by(
+        key, scenes, copies.prints(scenes, plain, Log()), dataset, None, Log()
+    )
 
 
 def rows(path):

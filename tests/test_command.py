@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import cropwalk
 from cropwalk.cli import console
 from cropwalk.cli.app import app
-from cropwalk.nets.weights import BACKBONE, file_name
+from cropwalk.nets.weights import BACKBONE, CLASSIFIER_BACKBONE, file_name
 
 WATCHED = """
 import sys
@@ -67,7 +67,11 @@ def test_help_imports_nothing_heavy():
         ("predict {tmp}/edited {mosaic}", "model.json: is damaged (threshold"),
         ("predict {tmp}/cut {mosaic}", "network.xml"),
         ("predict {tmp}/third {mosaic}", "model.json"),
-        ("train {mosaic}", "No usable boxes"),
+        ("train {mosaic}", "No usable labels"),
+        ("train {labelled} --task count", "classify, detect, segment"),
+        ("train {labelled} --task segment", "needs polygons or masks"),
+        ("train {labelled} --error-rate 5", "such as 0.05"),
+        ("train {labelled} --from-scratch --group-by flight", "metadata.csv"),
         ("train {labelled} --minutes 0", "above 0"),
         ("train {labelled} --minutes 1 --steps 5", "not both"),
         ("train {labelled} --backbones {tmp}", "cropwalk fetch"),
@@ -103,7 +107,7 @@ def mirror(backbones):
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            self.send_response(200 if self.path.startswith(f"/timm/{BACKBONE}/resolve/") else 404)
+            self.send_response(200 if self.path.startswith("/timm/") else 404)
             self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
             self.send_header("Content-Length", str(len(content)))
@@ -122,8 +126,9 @@ def mirror(backbones):
 def test_fetch_fills_a_folder_from_a_mirror(mirror, backbones, tmp_path):
     env = environment(HF_ENDPOINT=mirror, HF_HOME=tmp_path / "hub")
     assert command("fetch", "-o", tmp_path / "carry", env=env).returncode == 0
-    name = file_name(BACKBONE)
-    assert (tmp_path / "carry" / name).read_bytes() == (backbones / name).read_bytes()
+    for name in (BACKBONE, CLASSIFIER_BACKBONE):
+        carried = (tmp_path / "carry" / file_name(name)).read_bytes()
+        assert carried == (backbones / file_name(BACKBONE)).read_bytes()
 
 
 @pytest.mark.parametrize("listens", [False, True])

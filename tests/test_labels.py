@@ -12,7 +12,7 @@ from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import Log
 from cropwalk.imagery.place import reproject
 from cropwalk.labels import table, yolo
-from cropwalk.labels.dataset import read_dataset
+from cropwalk.labels.dataset import Reading, read_dataset
 from cropwalk.simulate.forest import PLACE
 
 BOX = [24, 16, 72, 48]
@@ -23,7 +23,7 @@ HEADER = "image,xmin,ymin,xmax,ymax,label\n"
 def read(data, purpose="train", **options):
     """Each image's (class, box) pairs, and the log."""
     log = Log()
-    dataset = read_dataset(data, purpose, log, **options)
+    dataset = read_dataset(data, purpose, log, Reading(**options))
     return {
         item.scene.name: [
             (dataset.classes[k], box)
@@ -191,7 +191,7 @@ def test_a_label_file_never_lands_on_another_folders_image(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({}, "No usable boxes"),
+        ({}, "No usable labels"),
         ({"a.xml": voc(size=(64, 96))}, "a.xml.*resized or turned"),
         ({"a.xml": voc()[:-9]}, "a.xml.*not valid XML"),
         ({"x.json": coco()[:-9]}, "x.json.*not valid JSON"),

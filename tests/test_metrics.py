@@ -53,7 +53,7 @@ def test_average_precision_is_that_of_pycocotools(seed):
     precision = reference.eval["precision"][..., 0, -1]
     precision = precision[..., precision[0, 0] >= 0]
 
-    scores = Tally(found, truth, "abc").scores(0.5)
+    scores = Tally(found, truth, "abc", threshold=0.5).scores()
     assert (scores.map50, scores.map50_95) == pytest.approx((precision[0].mean(), precision.mean()))
 
 
@@ -62,16 +62,16 @@ FOUND = scored([[0, 0, 10, 10], [50, 0, 60, 10], [20, 0, 30, 10]], [0, 0, 0], [0
 
 
 def test_precision_recall_and_mistakes_at_a_threshold():
-    tally = Tally([FOUND], [TRUTH], ["tree", "absent"])
-    scores = tally.scores(0.7)
+    tally = Tally([FOUND], [TRUTH], ["tree", "absent"], threshold=0.7)
+    scores = tally.scores()
     assert (scores.precision, scores.recall, scores.f1) == pytest.approx((1, 0.5, 2 / 3))
     assert scores.by_class["absent"].map50 is None
-    wrong, missed = tally.mistakes(0, 0.5)
+    wrong, missed = Tally([FOUND], [TRUTH], "a", threshold=0.5).mistakes(0)
     assert (wrong.xyxy_px[:, 0].tolist(), wrong.confidence.tolist()) == ([50], [0.6])
     assert (missed.xyxy_px[:, 0].tolist(), missed.confidence.tolist()) == ([20], [0.2])
 
 
 def test_a_sampled_empty_tile_counts_for_those_it_stands_for():
     alarm = scored([0, 0, 9, 9], [0], [0.3])
-    assert Tally([FOUND, alarm], [TRUTH, Boxes.of()], "a", [2, 1]).best_threshold() <= 0.2
-    assert Tally([FOUND, alarm], [TRUTH, Boxes.of()], "a", [1, 10]).best_threshold() > 0.6
+    assert Tally([FOUND, alarm], [TRUTH, Boxes.of()], "a", [2, 1]).threshold <= 0.2
+    assert Tally([FOUND, alarm], [TRUTH, Boxes.of()], "a", [1, 10]).threshold > 0.6

@@ -1,11 +1,7 @@
-import os
-import shutil
-
 import numpy as np
 import pyogrio
 import pytest
 from helpers import only, rows, with_card, write_raster
-from playwright.sync_api import sync_playwright
 
 import cropwalk
 from cropwalk.core.progress import Log
@@ -25,22 +21,6 @@ def hostile(model, stand, tmp_path_factory):
     folder = tmp_path_factory.mktemp("hostile")
     path = write_raster(folder / "@x&amp;.tif", stand.pixels)
     return cropwalk.predict(with_card(model, folder / "m", classes=CLASSES), path, folder / "out")
-
-
-@pytest.fixture
-def page():
-    """A page that fails the test on any error, dialog or request."""
-    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
-    trouble = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
-        for event in ("pageerror", "dialog"):
-            page.on(event, lambda what: trouble.append(what))
-        page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
-        page.on("request", lambda asked: asked.url.startswith("http") and trouble.append(asked.url))
-        yield page
-    assert not trouble
 
 
 def test_names_stay_text_in_the_table_and_the_map(hostile):

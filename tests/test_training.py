@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 import signal
@@ -6,7 +7,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_objects, only, with_card, write, write_photo, write_raster
+from helpers import assert_same_objects, grouped, only, with_card, write, write_photo, write_raster
+from safetensors.numpy import load_file
 
 import cropwalk
 from cropwalk.core import budget
@@ -17,7 +19,6 @@ from cropwalk.core.vino import HAS_INT8, Compiled, ov
 from cropwalk.imagery.bands import RGB
 from cropwalk.imagery.place import Place
 from cropwalk.imagery.view import Rendering
-from cropwalk.labels.dataset import read_dataset
 from cropwalk.labels.split import hold_out
 from cropwalk.labels.tiles import cut_tiles
 from cropwalk.models import runtime
@@ -39,7 +40,7 @@ def test_the_model_folder(model):
     graphs = ["network", "network-int8"] if card["int8"] else ["network"]
     exported = {f"{graph}.{ending}" for graph in graphs for ending in ("xml", "bin")}
     assert names == {"model.json", "weights.safetensors", *exported}
-    assert (card["format_version"], card["classes"], card["steps"]) == (1, ["dead", "dying"], 250)
+    assert (card["format_version"], card["classes"], card["steps"]) == (2, ["dead", "dying"], 250)
     assert card["gsd_m"] == pytest.approx(0.1, rel=1e-3)
     assert card["validation"]["map50"] > 0.9
 
@@ -203,7 +204,8 @@ def test_a_mosaic_teaches_only_where_it_is_labelled_and_no_pixel_is_on_both_side
     patch = Forest(numbered, stand.trees[stand.trees.centre_px[:, 0] < 900])
     patch.save(tmp_path / "a.tif")
     patch.save_labels(tmp_path / "a.csv", "a.tif")
-    regions, _ = hold_out(read_dataset(tmp_path, "train", Log()).items, Log())
+    dataset, grouping = grouped(tmp_path)
+    regions, _ = hold_out(dataset.items, grouping)
     renderings = [Rendering(RGB, Scaling.uniform("uint8", 3), (1, 1))] * len(regions)
     columns = {False: set(), True: set()}
     for tile in cut_tiles(
@@ -223,7 +225,7 @@ def test_augmented_boxes_stay_on_their_objects(tmp_path, bands):
         store = TileStore(file)
         store.add(Tile(disc, Boxes.of([185, 125, 215, 155], [0])))
         crops = Crops(store, settings, np.random.default_rng(0))
-        drawn = [crops.draw() for _ in range(40)]
+        drawn = [(crop.pixels, crop.boxes) for crop in (crops.draw() for _ in range(40))]
     whole = [(p, b) for p, b in drawn if len(b) and b.xyxy_px.min() > 0 and b.xyxy_px.max() < 96]
     assert len(whole) > 10
     for pixels, boxes in whole:
@@ -237,8 +239,41 @@ def test_augmented_boxes_stay_on_their_objects(tmp_path, bands):
         assert boxes.size_px[0] == pytest.approx(4 * np.sqrt(variance), abs=0.3)
 
 
-@pytest.mark.parametrize("name", registry.ARCHITECTURES)
-def test_every_network_keeps_the_contract(name):
-    net = registry.build(name, bands=4, classes=3, pretrained=False)
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [(task, name) for task, names in registry.ARCHITECTURES.items() for name in names],
+)
+def test_every_network_keeps_the_contract(task, name):
+    net = registry.build(task, name, bands=4, classes=3, pretrained=False)
     raw = net(torch.zeros(2, 64, 96, 4))
-    assert raw.shape == (2, 64 // net.stride_px, 96 // net.stride_px, 5 + 3)
+    outputs = 5 + 3 if task == "detect" else 3 * net.stride_px**2
+    assert raw.shape == (2, 64 // net.stride_px, 96 // net.stride_px, outputs)
+
+
+def test_a_model_of_format_1_opens_whole(model, mosaic, clean, tmp_path):
+    counts = {
+        "boxes": 9,
+        "precision": 0.5,
+        "recall": None,
+        "f1": 0.5,
+        "map50": 0.6,
+        "map50_95": 0.3,
+    }
+    now = json.loads((model / "model.json").read_bytes())
+    card = {
+        "format_version": 1, "task": "detect", "architecture": "mobile-detector",
+        "backbone": "mobilenetv4_conv_small.e2400_r224_in1k", "pretrained": False,
+        "classes": ["dead", "dying"], "bands": ["red", "green", "blue"],
+        "scaling": {"pixel_type": "uint8", "low": [0.0] * 3, "high": [255.0] * 3},
+        "stride_px": 8, "window_px": 1536, "halo_px": 64, "held_out": "one end", "seed": 0,
+        "validation": counts | {"threshold": 0.3, "by_class": {"dead": counts, "dying": counts}},
+        "steps": 250, "history": [{"step": 250, "loss": 1.2, "score": 0.4}],
+    } | {key: now[key] for key in ("scale", "gsd_m", "int8", "threshold")}  # fmt: skip
+    folder = shutil.copytree(model, tmp_path / "m")
+    write(folder / "model.json", json.dumps(card))
+    assert json.loads(Model.load(folder).card.to_json()) == card
+    assert cropwalk.predict(folder, mosaic, tmp_path / "out").counts == clean.counts
+
+    # Its weights go by these names.
+    names = sorted(load_file(folder / "weights.safetensors"))
+    assert hashlib.sha256(" ".join(names).encode()).hexdigest()[:12] == "9200005874c9"

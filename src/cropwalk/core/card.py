@@ -60,7 +60,7 @@ class Calibration(Record):
     """For several labels: the probability from which each class is named."""
     spread: tuple[float, float] = (0, 0)
     """For a number: what is added to it for the ends of its interval."""
-    most_novelty: float = 2
+    most_novelty: float = 1e9
     error_rate: float = 0.05
     is_promised: bool = False
 

@@ -52,8 +52,8 @@ def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Da
 
     # Classes from a table come first only when they were asked for; boxes are the default.
     named = None
-    if task == "classify" or (task is None and (reading.labels or reading.label_column)):
-        named = tags.from_tables(files, layout, reading.label_column, log)
+    if task in (None, "classify") and (reading.labels or reading.label_column):
+        named = tags.from_tables(files, layout, reading.label_column, log, insists=False)
     found: dict[str, list[Sheet]] = {}
     causes: list[object] = []
     if not (named or (task == "segment" and mask_files)):
@@ -71,9 +71,14 @@ def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Da
     elif mask_files and task in (None, "segment"):
         dataset = masks.read(scenes, mask_files, layout, log)
     elif task in (None, "classify"):
-        named = named or tags.from_folders(scenes, reading.label_column)
-        named = named or tags.from_tables(files, layout, reading.label_column, log)
-        dataset = tags.read(scenes, named or {}, layout, reading.label_column, log)
+        column = reading.label_column
+        named = (
+            named
+            or tags.from_tables(files, layout, column, log, insists=False)
+            or (not reading.labels and tags.from_folders(scenes, column))
+            or tags.from_tables(files, layout, column, log)
+        )
+        dataset = tags.read(scenes, named, layout, column, log)
     else:
         dataset = Dataset((), (), task or "detect", layout)
     if not dataset.counts().any():

@@ -51,7 +51,7 @@ def landmarks(
 ) -> tuple[Array, Array]:
     """A pixel of each value in each cell of a grid, as (N, 4) boxes and their values."""
     spots: list[tuple[int, int, int]] = []
-    side = min(CELL_PX, max(image.width // 4, image.height // 4, 1))
+    side = min(CELL_PX, max(image.width // 8, image.height // 8, 1))
     for block in (rect for row in grid(image, 8 * CELL_PX, 2 * CELL_PX) for rect in row):
         if is_wanted and not is_wanted(block):
             continue

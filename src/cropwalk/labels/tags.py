@@ -12,7 +12,7 @@ from cropwalk.labels import spreadsheet
 from cropwalk.labels.items import Dataset, Labelled, spellings
 from cropwalk.labels.keys import FOLDER, image_rows, image_table
 from cropwalk.labels.layout import Layout, named_folders
-from cropwalk.labels.sheet import class_column, column_key
+from cropwalk.labels.sheet import CLASS_COLUMNS, class_column, column_key
 from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
 from cropwalk.ops.answers import scale_of
 
@@ -40,18 +40,26 @@ def from_folders(scenes: Sequence[Scene], column: str | None) -> dict[str, list[
 
 
 def from_tables(
-    files: Sequence[Path], layout: Layout, column: str | None, log: Log
+    files: Sequence[Path], layout: Layout, column: str | None, log: Log, insists: bool = True
 ) -> dict[str, list[str]]:
-    """The labels of each image that has any. Several rows for one image are several labels."""
+    """The labels of each image that has any. Several rows for one image are several labels.
+
+    Unless it `insists`, tables that lack the `column`, or that lie beside boxes, are passed over.
+    """
     if column and FOLDER.fullmatch(column):
         return {}
     paths = [path for path in files if path.suffix.lower() in spreadsheet.SUFFIXES]
     tables = [table for path in paths if (table := image_table(path))]
+    if not insists and any(table.find(["xmin"]) is not None for table in tables):
+        return {}
     tables = [table for table in tables if table.find(["xmin"]) is None]
     if column:
-        tables = [table for table in tables if table.find([column]) is not None] or tables
-    elif len(tables) > 1:
-        tables = [table for table in tables if table.path.stem.lower() != "metadata"] or tables
+        tables = [table for table in tables if table.find([column]) is not None] or tables * insists
+    else:
+        clear = [
+            t for t in tables if t.find(CLASS_COLUMNS[:-1]) is not None or len(paths) == len(files)
+        ]
+        tables = [t for t in clear if t.path.stem.lower() != "metadata"] or tables * insists
     named: dict[str, list[str]] = {}
     source: dict[str, Path] = {}
     for table in tables:

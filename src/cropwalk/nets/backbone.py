@@ -1,17 +1,23 @@
 """Any of timm's networks, as the source of a classifier's features."""
 
 import math
+from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import timm
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d
 
 from cropwalk.core.card import Framing
 from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.types import Array
 
 SIDE_PX = 224
+TAPPED_STRIDES = (8, 16)
+"""The last stage knows objects; these know textures, which is what tells lodged crops apart."""
 
 
 def full_name(name: str) -> str:
@@ -56,29 +62,63 @@ class Backbone(nn.Module):
         self.framing = Framing(side_px=side_px, unit_px=32, is_square=settings.fixed_input_size)
         self.register_buffer("mean", 255 * torch.tensor(settings.mean))
         self.register_buffer("spread", 255 * torch.tensor(settings.std))
+        stages = getattr(self.net, "feature_info", [])
+        by_stride = {stage["reduction"]: stage["module"] for stage in stages}
+        is_tapped = not self.framing.is_square and max(by_stride, default=0) == 32
+        self._taps = [by_stride[s] for s in TAPPED_STRIDES if is_tapped and s in by_stride]
+        self.widths: list[int] = []
+        """How many of the features come from each stage. The first call fills it."""
 
     def forward(self, pixels: Tensor) -> Tensor:
         x = ((pixels.to(torch.float32) - self.mean) / self.spread).permute(0, 3, 1, 2)
-        found: Tensor = self.net.forward_features(x)  # type: ignore[operator]
-        if found.ndim == 3:  # Tokens. Every patch gets the class token too.
-            patches = found[:, getattr(self.net, "num_prefix_tokens", 0) :]
+        early: list[Tensor] = []
+        with ExitStack() as hooks:
+            for name in self._taps:
+                tap = self.net.get_submodule(name)
+                hooks.enter_context(tap.register_forward_hook(lambda _, __, y: early.append(y)))
+            last: Tensor = self.net.forward_features(x)  # type: ignore[operator]
+        if last.ndim == 3:  # Tokens. Every patch gets the class token too.
+            patches = last[:, getattr(self.net, "num_prefix_tokens", 0) :]
             side = math.isqrt(int(patches.shape[1]))
-            both = torch.cat([patches, found[:, :1].expand_as(patches)], dim=2)
-            return both.reshape(-1, side, side, both.shape[2])
-        is_last = getattr(self.net, "output_fmt", "NCHW") == "NHWC"
-        return found if is_last else found.permute(0, 2, 3, 1)
+            both = torch.cat([patches, last[:, :1].expand_as(patches)], dim=2)
+            maps = [both.reshape(-1, side, side, both.shape[2])]
+        elif getattr(self.net, "output_fmt", "NCHW") == "NHWC":
+            maps = [last]
+        else:
+            pooled = [adaptive_avg_pool2d(each, (last.shape[2], last.shape[3])) for each in early]
+            maps = [each.permute(0, 2, 3, 1) for each in (*pooled, last)]
+        self.widths = [int(each.shape[3]) for each in maps]
+        return torch.cat(maps, dim=3)
 
 
 class Classifier(nn.Module):
-    """A backbone and a linear head, as `ops.answers` computes them: pixels to (N, classes)."""
+    """A backbone, and a linear head on its standardised mean features: pixels to (N, classes)."""
 
     def __init__(self, trunk: Backbone, features: int, classes: int) -> None:
         super().__init__()
-        self.trunk, self.head = trunk, nn.Linear(features, classes)
-        self.gain = math.sqrt(features)
-        """Features of unit length are small. This brings each to about 1, as optimisers expect."""
+        self.trunk = trunk
+        self.norm, self.head = nn.BatchNorm1d(features, affine=False), nn.Linear(features, classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        pooled = nn.functional.normalize(self.trunk(pixels).float().mean(dim=(1, 2)))
-        logits: Tensor = self.head(pooled * self.gain)
+        logits: Tensor = self.head(self.norm(self.trunk(pixels).float().mean(dim=(1, 2))))
         return logits
+
+    def linear(self, features: Array) -> tuple[Array, Array]:
+        """The (D, classes) weights and the biases that take mean features to the logits.
+
+        They are standardised by these (N, D) of the training photos: running means lag behind.
+        """
+        spread = np.sqrt(features.var(axis=0) + self.norm.eps)
+        slopes = self.head.weight.detach().numpy().T / spread[:, None]
+        return slopes, self.head.bias.detach().numpy() - features.mean(axis=0) @ slopes
+
+    def start_from(self, slopes: Array, bias: Array, features: Array) -> None:
+        """Take on these weights and biases, which were fitted on these (N, D) features."""
+        mean, variance = features.mean(axis=0), features.var(axis=0)
+        state = {
+            "norm.running_mean": mean,
+            "norm.running_var": variance,
+            "head.weight": slopes.T * np.sqrt(variance + self.norm.eps),
+            "head.bias": bias + mean @ slopes,
+        }
+        self.load_state_dict({name: torch.tensor(each) for name, each in state.items()}, False)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,21 +16,19 @@ LONG_SCALE = 5
 _ARRAYS = ("p", "said", "confidence", "sureness", "unsure", "unfamiliar", "value", "low", "high")
 
 
-def pooled(features: Array) -> Array:
-    """The mean of an (h, w, D) map, of unit length."""
-    mean = features.mean(axis=(0, 1))
-    return np.asarray(mean / max(np.linalg.norm(mean), 1e-12), np.float32)
-
-
 def softmax(logits: Array) -> Array:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
 
-def novelty(features: Array, known: Array) -> Array:
-    """For each of (N, D) pooled features: one minus its cosine to the nearest that is `known`."""
+def novelty(features: Array, known: Array, squares: Array | None = None) -> Array:
+    """How far each of (N, D) `features` is from the nearest `known`, of these summed `squares`."""
+    squares = (known**2).sum(axis=1) if squares is None else squares
+    # One row's matrix product would leave the BLAS threads spinning beside the network's.
+    product = partial(np.einsum, "nd,md->nm", optimize=len(features) > 1)
     parts = np.array_split(features, len(features) // 1024 + 1)
-    return np.concatenate([1 - (part @ known.T).max(axis=1) for part in parts])
+    nearest = np.concatenate([(squares - 2 * product(part, known)).min(axis=1) for part in parts])
+    return np.asarray(np.sqrt((nearest + (features**2).sum(axis=1)).clip(0)))
 
 
 def scale_of(classes: Sequence[str]) -> list[float] | None:
@@ -48,14 +47,16 @@ def steps_of(classes: Sequence[str]) -> Array:
 
 @dataclass(frozen=True)
 class Head:
-    """Logits = features @ `weight` + `bias`. `known` are features of training photos."""
+    """Logits = x @ `weight` + `bias`, for mean features standardised as x = (f - `centre`) `gain`.
 
+    `known` are the x of training photos.
+    """
+
+    centre: Array
+    gain: Array
     weight: Array
     bias: Array
     known: Array
-
-    def logits(self, features: Array) -> Array:
-        return np.asarray(features @ self.weight + self.bias)
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,8 @@ def sure_threshold(
     is_likely = np.maximum(wrong, np.cumsum(1 - sureness)) / kept <= error_rate
     for passes in (is_bounded, is_likely):
         if passes.any():
-            least = max(float(sureness[passes][-1]), min(LEAST_SURE, 1 - error_rate))
+            least = float(sureness[passes][-1])
+            least = min(least, 1 - error_rate) if passes[-1] else least
+            least = max(least, min(LEAST_SURE, 1 - error_rate))
             return least, passes is is_bounded and groups >= LEAST_GROUPS
-    return max(1 - error_rate, float(sureness[0])), False
+    return max(1 - error_rate, float(sureness[0]) + 1e-6), False

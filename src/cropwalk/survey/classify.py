@@ -17,7 +17,7 @@ from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.view import Rendering
 from cropwalk.models.folder import Model
 from cropwalk.models.runtime import Runtime
-from cropwalk.ops.answers import Answers, novelty, pooled
+from cropwalk.ops.answers import Answers, novelty
 from cropwalk.ops.framing import KEPT_PX, framed, framed_size
 from cropwalk.survey.journal import Journal
 from cropwalk.survey.stream import MANY_WINDOWS
@@ -47,6 +47,7 @@ def classify(
     assert framing
     assert calibration
     classes = len(head.bias)
+    lengths = (head.known**2).sum(axis=1)
     sizes = Counter(framed_size(s.rect.height, s.rect.width, framing) for s, _ in matched)
     usual, count = sizes.most_common(1)[0]
 
@@ -56,10 +57,12 @@ def classify(
         except FileError as error:
             return error
         found = runtime.run(pixels, count > MANY_WINDOWS and pixels.shape[:2] == usual)
-        logits = head.logits(features := pooled(found))
+        found = (found - head.centre) * head.gain
+        features = found.mean(axis=(0, 1))
+        logits = np.einsum("d,dk->k", features, head.weight) + head.bias
         # Each position's share of the best class's lead over the others: a class activation map.
         lead = head.weight[:, logits.argmax()] - (head.weight.mean(axis=1) if classes > 1 else 0)
-        unlike = novelty(features[None], head.known)
+        unlike = novelty(features[None], head.known, lengths)
         evidence = np.einsum("hwd,d->hw", found, lead)
         return pair[0].name, np.concatenate([unlike, [len(found)], logits, evidence.ravel()])
 

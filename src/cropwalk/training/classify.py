@@ -12,7 +12,7 @@ from cropwalk.core.card import Framing
 from cropwalk.core.types import Array
 from cropwalk.ops.framing import framed
 from cropwalk.training.crops import recoloured
-from cropwalk.training.head import Problem, linked
+from cropwalk.training.head import Features, Problem, linked
 from cropwalk.training.loop import Recipe
 from cropwalk.training.store import TileStore
 
@@ -74,5 +74,11 @@ class Classification:
         logits = np.array([run(framed(self._photos.rows(row), self._framing)) for row in rows])
         problem = self._problem.among(is_checked | folds.taught[0])
         eye, blank = np.eye(logits.shape[1]), np.zeros((len(is_checked), 1))
-        fitted = linked(logits * self.spread + self.centre, eye, eye[0], blank, problem)
+        fitted = linked(
+            logits * self.spread + self.centre,
+            eye,
+            eye[0],
+            Features([blank], blank[0], blank[0]),
+            problem,
+        )
         return fitted.score - 0.01 * float(fitted.losses.mean()), None

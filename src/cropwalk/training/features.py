@@ -17,7 +17,6 @@ from cropwalk.core.types import Array
 from cropwalk.core.vino import Compiled, float_precision, ov
 from cropwalk.nets import running
 from cropwalk.nets.backbone import Backbone
-from cropwalk.ops.answers import pooled
 from cropwalk.ops.framing import framed, framed_size
 from cropwalk.training import cache, export
 from cropwalk.training.store import TileStore
@@ -36,7 +35,7 @@ class Extractor:
         example = framed(photos.rows(0), net.framing)
         self.graph: ov.Model = export.graph_of(net, example, net.framing.is_square)
         self._compiled = Compiled(self.graph, precision := float_precision())
-        self.width: int = self.graph.output().get_partial_shape()[3].get_length()
+        self.width = sum(net.widths)
         checksum = 0
         for tensor in net.state_dict().values():
             checksum = zlib.crc32(tensor.contiguous().numpy().reshape(-1).data, checksum)
@@ -63,9 +62,10 @@ class Extractor:
 
         def compute(pixels: Array) -> Array:
             pixels = np.ascontiguousarray(framed(pixels, framing)[:, :: -1 if is_mirrored else 1])
-            if self._device.type != "cpu":
-                return pooled(running.run(net, pixels))
-            return pooled(self._compiled(pixels, count > 40 and pixels.shape[:2] == usual))
+            is_usual = count > 40 and pixels.shape[:2] == usual
+            is_cpu = self._device.type == "cpu"
+            found = self._compiled(pixels, is_usual) if is_cpu else running.run(net, pixels)
+            return np.asarray(found.mean(axis=(0, 1)))
 
         streams = self._compiled.streams
         yield from ordered_map(compute, map(self._photos.rows, rows), streams, ahead=2 * streams)

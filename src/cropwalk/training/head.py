@@ -14,7 +14,6 @@ from cropwalk.ops.ridge import ridge
 
 MOST_KNOWN = 4096
 """How many training photos a model keeps the features of, to tell what is unlike them."""
-NOVELTY_MARGIN = 1.1
 ORDER_SLACK = 0.1
 """Numbered classes are a scale unless that costs more than this in log loss: they may be IDs."""
 
@@ -53,7 +52,6 @@ class Fitted:
     logits: Array
     novelty: Array
     losses: Array
-    strength: int = 0
 
     def gain_over(self, other: "Fitted") -> float:
         """How much lower the loss is on the images that both held out, in standard errors."""
@@ -75,11 +73,13 @@ class Fitted:
         )
         # With true probabilities, F1 is best when a class is named from half of that F1 on.
         f1 = [row.f1 or 0 for row in self.tally().scores().by_class.values()]
+        # Among few images the furthest may be a stray, so the quartiles bound it too.
+        lower, middle, upper, top = np.quantile(self.novelty, [0.25, 0.5, 0.75, 0.99]).tolist()
         settings = Calibration(
             kind=kind,
             cuts=tuple(np.clip(f1, 0.5, 1) / 2) if kind == "several" else (),
             spread=tuple(ends) if kind == "number" else (0, 0),
-            most_novelty=max(float(np.quantile(self.novelty, 0.99)) * NOVELTY_MARGIN, 0.01),
+            most_novelty=max(min(1.05 * top, upper + 3 * (upper - lower)), 1.2 * middle, 0.01),
             error_rate=error_rate,
         )
         if kind == "number":
@@ -96,17 +96,36 @@ class Fitted:
         return max(scores.r2 or 0, 0) if self.problem.kind == "number" else scores.f1 or 0
 
 
-def fit(views: Sequence[Array], problem: Problem, share: float = 1) -> Fitted:
-    """Ridge regression on (N, D) features of each view of the images. The first view is scored."""
-    truth, weights = problem.truth, problem.weights
+@dataclass(frozen=True)
+class Features:
+    """Standardised (N, D) features of each view of the photos. The first is the plain one."""
+
+    views: list[Array]
+    centre: Array
+    gain: Array
+
+    @classmethod
+    def of(cls, views: Sequence[Array], widths: Sequence[int], problem: Problem) -> "Features":
+        """Each stage, of these `widths`, gets the same say, and within it each feature."""
+        taught = views[0][problem.folds.taught.any(axis=0)]
+        stages = np.split(taught.var(axis=0), np.cumsum(widths)[:-1])
+        # The floor keeps a feature that hardly ever fires from shouting when it does.
+        floored = [(each + 0.1 * np.median(each) + 1e-9) * len(each) for each in stages]
+        centre, gain = taught.mean(axis=0), np.concatenate(floored) ** -0.5
+        return cls([(view - centre) * gain for view in views], centre, gain)
+
+
+def fit(features: Features, problem: Problem, share: float = 1) -> Fitted:
+    """Ridge regression on all views, of this `share` of the images. The first view is scored."""
+    views, truth, weights = features.views, problem.truth, problem.weights
     is_kept = np.random.default_rng(0).random(len(truth)) < share
 
     def solved(rows: Array) -> tuple[Array, Array]:
         rows = np.tile(
             np.flatnonzero(rows & is_kept if (rows & is_kept).any() else rows), (len(views), 1)
         )
-        features = np.vstack([view[some] for view, some in zip(views, rows, strict=True)])
-        return ridge(features, truth[rows.ravel()], weights[rows.ravel()])
+        stacked = np.vstack([view[some] for view, some in zip(views, rows, strict=True)])
+        return ridge(stacked, truth[rows.ravel()], weights[rows.ravel()])
 
     by_fold = []
     for held, taught in zip(problem.folds.held, problem.folds.taught, strict=True):
@@ -115,13 +134,13 @@ def fit(views: Sequence[Array], problem: Problem, share: float = 1) -> Fitted:
     scores = np.concatenate(by_fold, axis=1)
     strength = int(np.argmin([_link(each, problem).losses.mean() for each in scores]))
     slopes, biases = solved(problem.folds.taught.sum(axis=0) > 0)
-    fitted = linked(scores[strength], slopes[strength], biases[strength], views[0], problem)
+    fitted = linked(scores[strength], slopes[strength], biases[strength], features, problem)
     if problem.doubts_order:
         on_scale = _link(scores[strength], problem, own_term=False).losses.mean()
         unordered = replace(problem, kind="one", doubts_order=False)
         if on_scale > _link(scores[strength], unordered).losses.mean() + ORDER_SLACK:
-            return fit(views, unordered, share)
-    return replace(fitted, problem=replace(problem, doubts_order=False), strength=strength)
+            return fit(features, unordered, share)
+    return replace(fitted, problem=replace(problem, doubts_order=False))
 
 
 def _link(scores: Array, problem: Problem, own_term: bool = True) -> calibration.Link:
@@ -139,28 +158,34 @@ def _link(scores: Array, problem: Problem, own_term: bool = True) -> calibration
     return replace(found, losses=losses)
 
 
-def linked(scores: Array, slopes: Array, bias: Array, features: Array, problem: Problem) -> Fitted:
+def linked(
+    scores: Array, slopes: Array, bias: Array, features: Features, problem: Problem
+) -> Fitted:
     """A linear head, with the calibration that its held-out `scores` call for folded into it."""
-    folds, link = problem.folds, _link(scores, problem)
+    folds, link, own = problem.folds, _link(scores, problem), features.views[0]
     rows = np.flatnonzero(folds.taught.any(axis=0))
-    is_known = np.zeros(len(features), bool)
+    is_known = np.zeros(len(own), bool)
     is_known[rows[:: -(-len(rows) // MOST_KNOWN)]] = True
     unlike = [
-        novelty(
-            features[held], features[taught & is_known if (taught & is_known).any() else taught]
-        )
+        novelty(own[held], own[taught & is_known if (taught & is_known).any() else taught])
         for held, taught in zip(folds.held, folds.taught, strict=True)
     ]
-    head = Head(slopes @ link.mix, bias @ link.mix + link.shift, features[is_known])
+    head = Head(
+        features.centre,
+        features.gain,
+        slopes @ link.mix,
+        bias @ link.mix + link.shift,
+        own[is_known],
+    )
     logits = scores @ link.mix + link.shift
     return Fitted(
         problem, head, np.nonzero(folds.held)[1], logits, np.concatenate(unlike), link.losses
     )
 
 
-def learning_curve(features: Array, fitted: Fitted) -> tuple[Checkpoint, ...]:
+def learning_curve(features: Features, fitted: Fitted) -> tuple[Checkpoint, ...]:
     """The scores from fewer photos, which show whether labelling more would pay."""
     photos = int(fitted.problem.folds.taught.any(axis=0).sum())
     counts = [n for n in (photos // 16, photos // 8, photos // 4, photos // 2) if 6 <= n <= 600]
-    fits = [(n, fit([features], fitted.problem, n / photos)) for n in counts] + [(photos, fitted)]
+    fits = [(n, fit(features, fitted.problem, n / photos)) for n in counts] + [(photos, fitted)]
     return tuple(Checkpoint(step=n, loss=each.losses.mean(), score=each.score) for n, each in fits)

@@ -38,6 +38,14 @@ class Candidate:
     steps: int = 0
 
 
+def _frozen(
+    name: str, extractor: Extractor, framing: Framing, views: list[Array], problem: Problem
+) -> Candidate:
+    features = head.Features.of(views, extractor.net.widths, problem)
+    fitted = head.fit(features, problem)
+    return Candidate(name, extractor, framing, fitted, head.learning_curve(features, fitted))
+
+
 @dataclass
 class Search:
     """`locate` finds a backbone's weights. Gains are sought until `extras_s` of the budget."""
@@ -76,8 +84,7 @@ class Search:
             self.log.note(
                 f"Time allowed learning from {is_done.sum():,} of {len(is_done):,} photos"
             )
-        fitted = head.fit(views, self.problem.among(is_done))
-        best = Candidate(name, extractor, framing, fitted, head.learning_curve(views[0], fitted))
+        best = _frozen(name, extractor, framing, views, self.problem.among(is_done))
         return self._improved(best, views, photo_s) if is_done.all() else best
 
     def _start(self, name: str) -> tuple[str, Extractor, float]:
@@ -129,14 +136,10 @@ class Search:
             )
             if not np.isnan(found).any():
                 more = [*views, found] if mirror else [found]
-                fitted = head.fit(more, best.fitted.problem)
-                tried[what] = fitted.gain_over(best.fitted) > least_gain
+                other = _frozen(best.backbone, extractor, framing, more, best.fitted.problem)
+                tried[what] = other.fitted.gain_over(best.fitted) > least_gain
                 if tried[what]:
-                    history = head.learning_curve(more[0], fitted)
-                    best, views = (
-                        replace(best, framing=framing, fitted=fitted, history=history),
-                        more,
-                    )
+                    best, views = other, more
 
         typical_px = np.sqrt(np.median([rect.area for rect in self.photos.rects]))
         if not best.framing.is_square and typical_px > 1.2 * best.framing.side_px:
@@ -167,7 +170,9 @@ class Search:
         problem = replace(
             problem, folds=problem.folds[[int(problem.folds.held.sum(axis=1).argmax())]]
         )
-        start = head.fit(views, problem).head if views else None
+        start = (
+            head.fit(head.Features.of(views, net.widths, problem), problem).head if views else None
+        )
         self.log.progress.stage("Training")
         extractor, fitted, fit = tuning.tuned(
             net,

@@ -41,10 +41,11 @@ def tuned(
     recipe = classify.GENTLE if start else classify.FROM_SCRATCH
     task = classify.Classification(photos, problem, framing, recipe, rng)
     if start:
-        net.head.weight.data = (
-            torch.tensor(start.weight.T / net.gain / task.spread).float().contiguous()
+        slopes = start.weight * start.gain[:, None]
+        bias = start.bias - start.centre @ slopes - task.centre
+        net.start_from(
+            slopes / task.spread, bias / task.spread, start.known / start.gain + start.centre
         )
-        net.head.bias.data = torch.tensor((start.bias - task.centre) / task.spread).float()
         sizes = np.cumsum([each.numel() for each in trunk.parameters()])
         for each, before in zip(trunk.parameters(), sizes, strict=True):
             each.requires_grad_(bool(before > (1 - LEARNING_SHARE) * sizes[-1]))
@@ -56,8 +57,10 @@ def tuned(
     net = cast(Classifier, fit.net)
     progress.stage("Calibrating")
     extractor = Extractor(net.trunk, photos, device)
-    features = extractor.features(framing, progress, is_wanted=is_wanted)
-    slopes = net.head.weight.detach().numpy().T * net.gain * task.spread
-    bias = net.head.bias.detach().numpy() * task.spread + task.centre
-    scores = features[held & is_wanted] @ slopes + bias
-    return extractor, head.linked(scores, slopes, bias, features, problem.among(is_wanted)), fit
+    found = extractor.features(framing, progress, is_wanted=is_wanted)
+    problem, (slopes, bias) = problem.among(is_wanted), net.linear(found[taught & is_wanted])
+    features = head.Features.of([found], net.trunk.widths, problem)
+    bias = (bias + features.centre @ slopes) * task.spread + task.centre
+    slopes = slopes / features.gain[:, None] * task.spread
+    scores = features.views[0][held & is_wanted] @ slopes + bias
+    return extractor, head.linked(scores, slopes, bias, features, problem), fit

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cropwalk.core.scores import Scores
     from cropwalk.core.types import Boxes
     from cropwalk.jobs.demo import Demo, demo
+    from cropwalk.studies.study import Study, study
 
 # Each name is imported on first use, so that `import cropwalk` and `--help` answer at once.
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "core.scores": ("Scores",),
     "core.types": ("Boxes",),
     "jobs.demo": ("Demo", "demo"),
+    "studies.study": ("Study", "study"),
 }
 
 __all__ = [
@@ -45,6 +47,7 @@ __all__ = [
     "Prediction",
     "Progress",
     "Scores",
+    "Study",
     "Training",
     "__version__",
     "check",
@@ -52,6 +55,7 @@ __all__ = [
     "evaluate",
     "fetch",
     "predict",
+    "study",
     "train",
 ]
 

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cropwalk.api.options import Names, PathLike, reading
-from cropwalk.core.card import Scaling
 from cropwalk.core.folders import os_errors
 from cropwalk.core.progress import Log, Outcome, Progress
-from cropwalk.imagery.bands import for_network
 from cropwalk.imagery.raster import small_cache
-from cropwalk.imagery.scaling import fit_scaling
-from cropwalk.imagery.scene import Scene
-from cropwalk.imagery.view import Rendering
+from cropwalk.imagery.scaling import plain_renderings
 from cropwalk.labels import checks, copies
 from cropwalk.labels.checks import Copy
 from cropwalk.labels.dataset import read_dataset
@@ -49,20 +45,12 @@ def check(
     with os_errors(Path(out or data)), small_cache():
         dataset = read_dataset(Path(data), "check", log, how)
         scenes = [item.scene for item in dataset.items]
-        scalings: dict[object, Scaling] = {}
-
-        def shown(scene: Scene) -> Rendering:
-            names = for_network([scene.bands])[:3]
-            if (key := (scene.pixel_type, names)) not in scalings:
-                scalings[key] = fit_scaling([scene], names)
-            return Rendering(names, scalings[key], (1, 1))
-
-        renderings = [shown(scene) for scene in scenes]
+        renderings = plain_renderings(scenes)
         prints = copies.prints(scenes, renderings, log)
         grouping = grouped_by(group_by, scenes, prints, dataset, how.labels, log)
         log.note(grouping.words)
-        if len(scalings) > 1:
-            log.note("The images have different bands or pixel types", [*map(str, scalings)])
+        if len(kinds := {f"{s.pixel_type} {'/'.join(s.bands)}" for s in scenes}) > 1:
+            log.note("The images have different pixel types or bands", sorted(kinds))
         checks.note_balance(dataset, log)
         found = checks.copies_in(dataset, grouping, log)
         counts, report = checks.counts_by_split(dataset, log), None

@@ -15,6 +15,7 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import finish_staged, os_errors, refuse_occupied, staged
 from cropwalk.core.progress import Log, Outcome, Progress
 from cropwalk.labels.dataset import read_dataset
+from cropwalk.nets.classifiers import NETWORKS
 from cropwalk.training.store import TileStore
 
 DEFAULT_MINUTES = 5.0
@@ -46,6 +47,7 @@ def train(
     gsd: float | None = None,
     bands: Names | None = None,
     arch: str | None = None,
+    recipe: str = "fast",
     backbones: PathLike | None = None,
     pretrained: bool = True,
     device: str | None = None,
@@ -64,6 +66,10 @@ def train(
         raise CropwalkError(f"--seed must be a whole number from 0, but is {seed}.")
     if not 0 < error_rate < 1:
         raise CropwalkError(f"--error-rate is a share, such as 0.05 for 5 %, but is {error_rate}.")
+    if recipe not in ("fast", "paper") or (recipe == "paper" and arch not in NETWORKS):
+        raise CropwalkError(
+            f"--recipe is fast, or paper with the --arch of a paper: {', '.join(NETWORKS)}."
+        )
     budget = Budget(minutes or DEFAULT_MINUTES, steps)
     log, out = Log(progress), Path(out)
     how = reading(task, labels, label_column, bands, background)
@@ -76,6 +82,7 @@ def train(
             arch=arch,
             backbones=Path(backbones) if backbones else None,
             pretrained=pretrained,
+            is_paper_recipe=recipe == "paper",
             device=device,
             seed=seed,
             budget=budget,

@@ -22,6 +22,7 @@ from cropwalk.labels.checks import note_balance
 from cropwalk.labels.items import Labelled
 from cropwalk.labels.split import without_copies
 from cropwalk.nets import weights
+from cropwalk.nets.classifiers import NETWORKS
 from cropwalk.ops import likeness
 from cropwalk.ops.bootstrap import with_intervals
 from cropwalk.ops.framing import KEPT_PX
@@ -40,8 +41,8 @@ def fit(setup: Setup, order: Sequence[str] | None, error_rate: float, has_minute
     bands = setup.shared_bands(scenes)
     log.note("A classifier sees three bands, so these are unused", bands[3:])
     rendering = Rendering(bands[:3], fit_scaling(scenes, bands[:3]), (1, 1))
-    if not setup.arch:  # A missing download shows before the reading, not after.
-        setup.locate(weights.CLASSIFIER_BACKBONE)
+    if not setup.arch or setup.arch in NETWORKS:  # A missing download shows before the reading.
+        setup.locate(NETWORKS[setup.arch].backbone if setup.arch else weights.CLASSIFIER_BACKBONE)
     items, prints = _read(setup, _mixed(items, rng), rendering)
 
     truth = targets.truth_of(items, dataset.classes, classes, kind)
@@ -61,19 +62,24 @@ def fit(setup: Setup, order: Sequence[str] | None, error_rate: float, has_minute
     setup.begin()
     # torch takes seconds to import, so it waits until the input is known to be good.
     from cropwalk.nets import running
-    from cropwalk.training import export, head, search
+    from cropwalk.training import classify, export, head, search, tuning
 
     problem = head.Problem(truth, kind, classes, split, doubts_order)
     extras_s = setup.budget.total_s if has_minutes else UNASKED_S
-    device = running.pick_device(setup.device)
+    if setup.is_paper_recipe and not (has_minutes or setup.budget.steps):
+        setup.budget.steps = classify.PAPER_EPOCHS * -(
+            -int(split.taught[0].sum()) // classify.BATCH
+        )
+    bench = tuning.Bench(setup.stores[0], setup.budget, running.pick_device(setup.device), rng, log)
     with running.seeded(setup.seed):
-        best = search.Search(
-            setup.stores[0], problem, setup.locate, setup.budget, extras_s, device, rng, log
-        ).best(setup.arch, setup.pretrained)
+        searching = search.Search(bench, problem, setup.locate, extras_s)
+        best = searching.best(setup.arch, setup.pretrained, setup.is_paper_recipe)
     fitted, split = best.fitted, best.fitted.problem.folds
     calibration, threshold = fitted.calibrated(error_rate)
     _note_kind(calibration, doubts_order, classes, log)
-    scores = with_intervals(fitted.tally(calibration, threshold), grouping.resampled[fitted.held])
+    scores = with_intervals(
+        fitted.tally(calibration, threshold), grouping.resampled_among(fitted.held)
+    )
     held_out = split.words
     if not is_validation[fitted.held].all():
         turns = f" in {len(split.held)} turns" * (len(split.held) > 1)
@@ -84,8 +90,12 @@ def fit(setup: Setup, order: Sequence[str] | None, error_rate: float, has_minute
         return ModelCard(
             format_version=FORMAT_VERSION,
             task="classify",
-            architecture="fine-tuned" if best.steps else "frozen",
-            backbone=best.backbone,
+            architecture=str(setup.arch)
+            if setup.arch in NETWORKS
+            else "fine-tuned"
+            if best.steps
+            else "frozen",
+            backbone=best.extractor.net.name,
             pretrained=setup.pretrained,
             classes=classes,
             bands=rendering.bands,

@@ -32,6 +32,7 @@ class Setup:
     arch: str | None
     backbones: Path | None
     pretrained: bool
+    is_paper_recipe: bool
     device: str | None
     seed: int
     budget: Budget

@@ -14,8 +14,10 @@ from typer import Argument, Option
 import cropwalk
 from cropwalk.cli.console import finish, running, say, show_prediction, show_scores
 from cropwalk.cli.options import (
+    Backbones,
     Background,
     Bands,
+    By,
     Data,
     Device,
     GroupBy,
@@ -26,6 +28,9 @@ from cropwalk.cli.options import (
     Out,
     Overwrite,
     PixelRange,
+    Recipe,
+    Seed,
+    Steps,
     Task,
 )
 
@@ -94,8 +99,8 @@ def train(
     data: Data,
     out: Out,
     minutes: Annotated[float | None, Option(help="End within this time. The default is 5.")] = None,
-    steps: Annotated[int | None, Option(help="Train this many steps instead, repeatably.")] = None,
-    seed: Annotated[int, Option(help="Seeds every random choice.")] = 0,
+    steps: Steps = None,
+    seed: Seed = 0,
     task: Task = None,
     group_by: GroupBy = None,
     labels: Labels = None,
@@ -110,7 +115,7 @@ def train(
     background: Background = None,
     gsd: Gsd = None,
     bands: Bands = None,
-    backbones: Annotated[Path | None, Option(help="A folder made by `cropwalk fetch`.")] = None,
+    backbones: Backbones = None,
     pretrained: Annotated[
         bool,
         Option(
@@ -118,8 +123,10 @@ def train(
         ),
     ] = True,
     arch: Annotated[
-        str | None, Option(metavar="NAME", help="The network; for a classifier, any of timm's.")
+        str | None,
+        Option(metavar="NAME", help="The network; for a classifier, any of timm's or a paper's."),
     ] = None,
+    recipe: Recipe = "fast",
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -168,12 +175,7 @@ def evaluate(
     model: Model,
     data: Data,
     out: Out,
-    by: Annotated[
-        str | None,
-        Option(
-            metavar="KEY", help="Also score by a column of metadata.csv, or a part of the names."
-        ),
-    ] = None,
+    by: By = None,
     group_by: GroupBy = None,
     labels: Labels = None,
     label_column: LabelColumn = None,
@@ -202,6 +204,36 @@ def fetch(
     with running():
         folder = cropwalk.fetch(out, arch=arch)
     say(f"Done. Carry {folder} over, and train with --backbones {folder}")
+
+
+@app.command()
+def study(
+    paper: Annotated[str, Argument(metavar="PAPER", help="lodging")],
+    data: Data,
+    out: Out,
+    minutes: Annotated[float | None, Option(help="For each network. The default is 3.")] = None,
+    steps: Steps = None,
+    recipe: Recipe = "fast",
+    seed: Seed = 0,
+    by: By = None,
+    group_by: GroupBy = None,
+    labels: Labels = None,
+    label_column: LabelColumn = None,
+    backbones: Backbones = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Repeat a paper's comparison of models on your data. Run it again to carry on."""
+    options = dict(locals())
+    with running() as progress:
+        result = cropwalk.study(**options, progress=progress)
+    say(f"{'accuracy':>10}{'F1':>10}{'seconds':>10}  model")
+    for trial in result.trials:
+        accuracy, f1 = trial.scores.accuracy or 0, trial.scores.f1 or 0
+        say(f"{accuracy:10.3f}{f1:10.3f}{trial.seconds:10.0f}  {trial.model}")
+    say(f"Table:  {result.table}")
+    say(f"Report: {result.report}")
+    finish(result)
 
 
 def main() -> None:

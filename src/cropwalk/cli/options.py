@@ -47,3 +47,13 @@ Background = Annotated[
     str | None,
     Option(metavar="NAME", help="The class of what no polygon covers, or none for unlabelled."),
 ]
+By = Annotated[
+    str | None,
+    Option(metavar="KEY", help="Also score by a column of metadata.csv, or a part of the names."),
+]
+Steps = Annotated[int | None, Option(help="Train this many steps instead, repeatably.")]
+Seed = Annotated[int, Option(help="Seeds every random choice.")]
+Backbones = Annotated[Path | None, Option(help="A folder made by `cropwalk fetch`.")]
+Recipe = Annotated[
+    str, Option(metavar="NAME", help="fast; or paper, for a paper's own optimiser and schedule.")
+]

@@ -1,5 +1,6 @@
 """Choosing the one scaling of pixel values that a model keeps."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,8 +9,9 @@ import numpy as np
 from cropwalk.core.card import Scaling
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
-from cropwalk.imagery.bands import RGB
+from cropwalk.imagery.bands import RGB, for_network
 from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.view import Rendering
 
 
 def fit_scaling(
@@ -45,3 +47,14 @@ def fit_scaling(
         low[:3], high[:3] = low[:3].min(), high[:3].max()
     high = np.where(high > low, high, low + 1)
     return Scaling(pixel_type=pixel_type, low=tuple(low), high=tuple(high))
+
+
+def plain_renderings(scenes: Sequence[Scene]) -> list[Rendering]:
+    """Each scene with no model: its first three bands, scaled like those of its kind."""
+    kinds = defaultdict(list)
+    for scene in scenes:
+        kinds[for_network([scene.bands])[:3], scene.pixel_type].append(scene)
+    shown = {
+        key: Rendering(key[0], fit_scaling(some, key[0]), (1, 1)) for key, some in kinds.items()
+    }
+    return [shown[for_network([scene.bands])[:3], scene.pixel_type] for scene in scenes]

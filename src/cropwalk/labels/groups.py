@@ -45,11 +45,17 @@ class Grouping:
 
     @property
     def resampled(self) -> Array:
+        return self.resampled_among(np.arange(len(self.group)))
+
+    def resampled_among(self, rows: Array) -> Array:
         """What an interval resamples: the groups, or if they are too few, runs within them."""
-        if len(np.unique(self.group)) >= LEAST_GROUPS:
-            return self.group
-        rank = np.argsort(np.lexsort((self.place, self.group)))
-        return np.asarray((rank * RUNS // len(rank))[self.unit])
+        if len(np.unique(self.group[rows])) >= LEAST_GROUPS:
+            return np.asarray(self.group[rows])
+        first = self.unit[rows]
+        _, rank = np.unique(
+            self.group[first] * len(self.place) + self.place[first], return_inverse=True
+        )
+        return np.asarray(rank * RUNS // (rank.max() + 1))
 
     @property
     def words(self) -> str:

@@ -8,6 +8,7 @@ from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
 from cropwalk.core.vino import HAS_INT8, Compiled, float_precision, read_graph
 from cropwalk.models.folder import Model
+from cropwalk.nets.classifiers import NETWORKS
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def torch_runtime(model: Model, device: str | None) -> Runtime:
     card, where = model.card, running.pick_device(device and device.lower())
     sizes = len(card.bands), len(card.classes)
     net = (
-        backbone.Backbone(card.backbone)
+        backbone.Backbone(card.architecture if card.architecture in NETWORKS else card.backbone)
         if card.framing
         else registry.build(card.task, card.architecture, *sizes, card.pretrained)
     )

@@ -14,6 +14,8 @@ from torch.nn.functional import adaptive_avg_pool2d
 from cropwalk.core.card import Framing
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.types import Array
+from cropwalk.nets.attention import swap_attention
+from cropwalk.nets.classifiers import NETWORKS
 
 SIDE_PX = 224
 TAPPED_STRIDES = (8, 16)
@@ -21,7 +23,8 @@ TAPPED_STRIDES = (8, 16)
 
 
 def full_name(name: str) -> str:
-    """With the tag of its weights, as Hugging Face has it."""
+    """The backbone of a classifier, with the tag of its weights, as Hugging Face has it."""
+    name = NETWORKS[name].backbone if name in NETWORKS else name
     try:
         settings = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # An unknown tag.
@@ -30,7 +33,7 @@ def full_name(name: str) -> str:
         alike = timm.list_pretrained(f"{name[:8]}*")[:3] or ["resnet50.a1_in1k"]
         raise CropwalkError(
             f"There is no network called {name}. A classifier takes the name of any of timm's, "
-            f"such as {', '.join(alike)}."
+            f"such as {', '.join(alike)}, or of a paper's: {', '.join(NETWORKS)}."
         )
     return f"{settings.architecture}.{settings.tag}" if settings.tag else name
 
@@ -41,8 +44,10 @@ class Backbone(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, name: str, weights: Path | None = None) -> None:
+    def __init__(self, arch: str, weights: Path | None = None, sample: Array | None = None) -> None:
+        """`arch` is timm's name or a paper's. New attention imitates the old on a `sample`."""
         super().__init__()
+        self.name = name = full_name(arch)
         settings = timm.models.get_pretrained_cfg(name)
         assert settings is not None
         side_px = settings.input_size[-1] if settings.fixed_input_size else SIDE_PX
@@ -64,10 +69,14 @@ class Backbone(nn.Module):
         self.register_buffer("spread", 255 * torch.tensor(settings.std))
         stages = getattr(self.net, "feature_info", [])
         by_stride = {stage["reduction"]: stage["module"] for stage in stages}
-        is_tapped = not self.framing.is_square and max(by_stride, default=0) == 32
+        is_tapped = (
+            arch not in NETWORKS and not self.framing.is_square and max(by_stride, default=0) == 32
+        )
         self._taps = [by_stride[s] for s in TAPPED_STRIDES if is_tapped and s in by_stride]
         self.widths: list[int] = []
         """How many of the features come from each stage. The first call fills it."""
+        if arch in NETWORKS and NETWORKS[arch].has_attention:
+            swap_attention(self, None if sample is None else torch.from_numpy(sample))
 
     def forward(self, pixels: Tensor) -> Tensor:
         x = ((pixels.to(torch.float32) - self.mean) / self.spread).permute(0, 3, 1, 2)
@@ -94,12 +103,15 @@ class Backbone(nn.Module):
 class Classifier(nn.Module):
     """A backbone, and a linear head on its standardised mean features: pixels to (N, classes)."""
 
-    def __init__(self, trunk: Backbone, features: int, classes: int) -> None:
+    def __init__(self, trunk: Backbone, features: int, classes: int, keeps_norms: bool) -> None:
+        """If it `keeps_norms`, the backbone's batch norms keep their statistics in training."""
         super().__init__()
-        self.trunk = trunk
+        self.trunk, self._keeps_norms = trunk, keeps_norms
         self.norm, self.head = nn.BatchNorm1d(features, affine=False), nn.Linear(features, classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if self._keeps_norms and self.trunk.training:
+            self.trunk.eval()
         logits: Tensor = self.head(self.norm(self.trunk(pixels).float().mean(dim=(1, 2))))
         return logits
 

@@ -45,11 +45,20 @@ class Task(Protocol[V]):
 
 @dataclass(frozen=True)
 class Recipe:
-    """AdamW's settings. Both rates follow a cosine over the budget."""
+    """AdamW, with both rates on a cosine over the budget.
+
+    With `drops`, SGD with a momentum of 0.9, whose rates fall by a tenth so many times.
+    """
 
     trunk_rate: float
     head_rate: float
     weight_decay: float
+    drops: int = 0
+
+    def ramp(self, step: int, share: float) -> float:
+        if self.drops:
+            return float(0.9 ** math.floor(share * self.drops))
+        return min((step + 1) / WARM_UP_STEPS, 1) * (0.51 + 0.49 * math.cos(math.pi * share))
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,8 @@ class _Learner:
             (n.startswith("trunk."), p) for n, p in net.named_parameters() if p.requires_grad
         ]
         groups = [{"params": [p for t, p in learning if t == trunk]} for trunk in (True, False)]
-        self._optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+        kind = partial(torch.optim.SGD, momentum=0.9) if recipe.drops else torch.optim.AdamW
+        self._optimiser = kind(groups, weight_decay=recipe.weight_decay, fused=True)
         self._bf16 = running.has_bf16(device)
         self._now, self._averaged = (
             [t for t in each.state_dict().values() if t.is_floating_point()]
@@ -83,7 +93,7 @@ class _Learner:
         )
 
     def step(self, task: Task[object], share: float) -> float:
-        ramp = min((self.steps + 1) / WARM_UP_STEPS, 1) * (0.51 + 0.49 * math.cos(math.pi * share))
+        ramp = task.recipe.ramp(self.steps, share)
         for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
             group["lr"] = rate * ramp
         pixels, *targets = (torch.from_numpy(array).to(self.device) for array in task.batch())

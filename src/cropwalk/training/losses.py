@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 
 def quality_focal(logit: Tensor, quality: Tensor) -> Tensor:
@@ -23,3 +23,21 @@ def iou_and_giou(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     union = area(a0, a1) + area(b0, b1) - shared
     hull = area(torch.minimum(a0, b0), torch.maximum(a1, b1))
     return shared / union, shared / union - (hull - union) / hull
+
+
+def class_balance(counts: Tensor, beta: float = 0.999) -> Tensor:
+    """K weights in proportion to (1 - beta) / (1 - beta^n), summing to K (Cui et al. 2019)."""
+    weights = (1 - beta) / (1 - beta ** counts.double().clamp(min=1))
+    return (weights * len(counts) / weights.sum()).float()
+
+
+def balanced_focal(logits: Tensor, ticks: Tensor, weights: Tensor, gamma: float = 0.5) -> Tensor:
+    """The sum of -(1 - p)^gamma log p over a row's K sigmoids, times its class's weight.
+
+    p is the probability of each right answer. The power is taken in log space, as its slope is
+    infinite at 0 when gamma < 1.
+    """
+    signed = logits * (2 * ticks - 1)
+    terms = -(gamma * logsigmoid(-signed)).exp() * logsigmoid(signed)
+    own = (ticks * weights).sum(dim=1) / ticks.sum(dim=1).clamp(min=1)
+    return terms.sum(dim=1) * torch.where(ticks.any(dim=1), own, weights.min())

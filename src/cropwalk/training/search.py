@@ -1,189 +1,169 @@
 """The classifier for a budget: a frozen backbone first, then whatever validation shows to gain."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from cropwalk.core.budget import Budget
-from cropwalk.core.card import Checkpoint, Framing
-from cropwalk.core.progress import Log
+from cropwalk.core.card import Framing
 from cropwalk.core.types import Array
 from cropwalk.nets import weights
 from cropwalk.nets.backbone import Backbone, full_name
-from cropwalk.training import head, tuning
+from cropwalk.nets.classifiers import NETWORKS
+from cropwalk.ops.framing import KEPT_PX, framed
+from cropwalk.training import classify, head
 from cropwalk.training.features import Extractor
-from cropwalk.training.head import Fitted, Problem
-from cropwalk.training.store import TileStore
+from cropwalk.training.head import Problem
+from cropwalk.training.tuning import Bench, Candidate, on_one_fold, tuned
 
 SMALLER_PX = (192, 160, 128)
-LARGER_PX = 320
-RESERVE_S = 4.0
-"""For fitting the head and saving, beside `RESERVE_PHOTO_S` for each photo."""
-RESERVE_PHOTO_S = 0.001
+RESERVE_S, RESERVE_PHOTO_S = 3.0, 0.003
+"""For fitting the head and saving: once, and for each photo."""
 NO_ROOM = 0.02
 """With a held-out loss below this, nothing could show a gain."""
 LEAST_TUNING_S, LEAST_TUNING_PHOTOS = 90, 120
-
-
-@dataclass(frozen=True)
-class Candidate:
-    backbone: str
-    extractor: Extractor
-    framing: Framing
-    fitted: Fitted
-    history: tuple[Checkpoint, ...] = ()
-    steps: int = 0
-
-
-def _frozen(
-    name: str, extractor: Extractor, framing: Framing, views: list[Array], problem: Problem
-) -> Candidate:
-    features = head.Features.of(views, extractor.net.widths, problem)
-    fitted = head.fit(features, problem)
-    return Candidate(name, extractor, framing, fitted, head.learning_curve(features, fitted))
+FIRST_PASS_SHARE = 0.4
+"""Of the time, for the frozen pass that a paper's network starts from."""
+IMITATED_PHOTOS = 24
 
 
 @dataclass
 class Search:
     """`locate` finds a backbone's weights. Gains are sought until `extras_s` of the budget."""
 
-    photos: TileStore
+    bench: Bench
     problem: Problem
     locate: Callable[[str], Path | None]
-    budget: Budget
     extras_s: float
-    device: torch.device
-    rng: np.random.Generator
-    log: Log
+    _photo_s: float = 0
 
-    def best(self, backbone: str | None, pretrained: bool) -> Candidate:
-        if not pretrained:
-            name = full_name(backbone or weights.BACKBONE)
-            net = Backbone(name)
-            return self._tuned(name, net, net.framing, None, 0.02)
-        name, extractor, photo_s = self._start(backbone or weights.CLASSIFIER_BACKBONE)
-        if not (framing := self._affordable(extractor, photo_s)) and not backbone:
-            self.log.note(
-                f"One pass of {name} over {len(self.photos):,} photos would not fit the time, so "
-                "a smaller and weaker backbone is used. Raise --minutes for a better model"
+    def best(self, arch: str | None, pretrained: bool, is_paper_recipe: bool) -> Candidate:
+        if arch in NETWORKS or not pretrained:
+            return self._whole(arch or weights.BACKBONE, pretrained, is_paper_recipe)
+        extractor = self._extractor(self._backbone(arch or weights.CLASSIFIER_BACKBONE))
+        if not arch and not self._affordable(extractor):
+            self.bench.log.note(
+                f"One pass of {extractor.net.name} over {len(self.bench.photos):,} photos would "
+                "not fit the time, so a smaller and weaker backbone is used. Raise --minutes"
             )
-            name, extractor, photo_s = self._start(weights.BACKBONE)
-            framing = self._affordable(extractor, photo_s)
-        framing = framing or self._sizes(extractor)[-1]
+            extractor = self._extractor(self._backbone(weights.BACKBONE))
+        best, views = self._first_pass(extractor, self.problem)
+        if (count := np.count_nonzero(~np.isnan(views[0][:, 0]))) < len(views[0]):
+            self.bench.log.note(f"Time allowed learning from {count:,} of {len(views[0]):,} photos")
+            return best
+        return self._improved(best, views)
+
+    def _whole(self, arch: str, pretrained: bool, is_paper_recipe: bool) -> Candidate:
+        """A network that is trained, whatever validation says of that."""
+        bench, problem, net = self.bench, on_one_fold(self.problem), self._backbone(arch)
+        method = (
+            classify.PAPER
+            if is_paper_recipe
+            else classify.WHOLE
+            if pretrained
+            else classify.FROM_SCRATCH
+        )
+        method = replace(method, has_focal_loss=arch in NETWORKS and NETWORKS[arch].has_focal_loss)
+        if is_paper_recipe or not pretrained:
+            return tuned(bench, net, net.framing, problem, method)
+        with bench.budget.keeping_back((1 - FIRST_PASS_SHARE) * bench.budget.total_s):
+            first, _ = self._first_pass(self._extractor(net), problem)
+        problem = replace(problem, kind=first.fitted.problem.kind)
+        return tuned(bench, net, first.framing, problem, method, first.fitted.head)
+
+    def _backbone(self, arch: str) -> Backbone:
+        path, photos = self.locate(full_name(arch)), self.bench.photos
+        rows = np.flatnonzero(on_one_fold(self.problem).folds.taught[0])[:IMITATED_PHOTOS]
+        square = Framing(side_px=SMALLER_PX[-1], unit_px=32, is_square=True)
+        sample = np.stack([framed(photos.rows(row), square) for row in rows.tolist()])
+        return Backbone(arch, path, sample if path else None)
+
+    def _extractor(self, net: Backbone) -> Extractor:
+        extractor, budget = Extractor(net, self.bench.photos, self.bench.device), self.bench.budget
+        self._photo_s = 0 if budget.steps else extractor.photo_s(budget)
+        return extractor
+
+    def _left_s(self, of_s: float | None = None) -> float:
+        budget = self.bench.budget
+        if budget.is_interrupted or budget.steps:
+            return 0 if budget.is_interrupted else math.inf
+        reserve_s = RESERVE_S + RESERVE_PHOTO_S * len(self.bench.photos)
+        return (of_s or budget.total_s) - budget.spent_s() - reserve_s
+
+    def _pass_s(self, extractor: Extractor, framing: Framing, is_mirrored: bool = False) -> float:
+        share = (framing.side_px / extractor.net.framing.side_px) ** 2
+        return extractor.unknown(framing, is_mirrored) * self._photo_s * share
+
+    def _affordable(self, extractor: Extractor) -> Framing | None:
+        """The largest size at which one pass fits the time, or takes hardly any."""
+        sizes, left_s = _sizes(extractor), max(self._left_s(), 1)
+        return next((size for size in sizes if self._pass_s(extractor, size) <= left_s), None)
+
+    def _pass(self, extractor: Extractor, framing: Framing, is_mirrored: bool = False) -> Array:
+        progress = self.bench.log.progress
+        return extractor.features(framing, progress, lambda: self._left_s() > 0, is_mirrored)
+
+    def _first_pass(self, extractor: Extractor, problem: Problem) -> tuple[Candidate, list[Array]]:
+        framing = self._affordable(extractor) or _sizes(extractor)[-1]
         if framing != (own := extractor.net.framing):
-            self.log.note(
+            self.bench.log.note(
                 f"To fit the time, photos are seen at {framing.side_px} px and not {own.side_px}. "
                 "Raise --minutes for a better model"
             )
-        self.log.progress.stage("Looking at the photos")
-        views = [extractor.features(framing, self.log.progress, lambda: self._left_s() > 0)]
-        if not (is_done := ~np.isnan(views[0][:, 0])).all():
-            self.log.note(
-                f"Time allowed learning from {is_done.sum():,} of {len(is_done):,} photos"
-            )
-        best = _frozen(name, extractor, framing, views, self.problem.among(is_done))
-        return self._improved(best, views, photo_s) if is_done.all() else best
+        self.bench.log.progress.stage("Looking at the photos")
+        views = [self._pass(extractor, framing)]
+        return _frozen(extractor, framing, views, problem.among(~np.isnan(views[0][:, 0]))), views
 
-    def _start(self, name: str) -> tuple[str, Extractor, float]:
-        path = self.locate(name := full_name(name))
-        extractor = Extractor(Backbone(name, path), self.photos, self.device)
-        return name, extractor, 0 if self.budget.steps else extractor.photo_s(self.budget)
+    def _improved(self, best: Candidate, views: list[Array]) -> Candidate:
+        bench, extractor, tried = self.bench, best.extractor, {}
 
-    def _left_s(self, of_s: float | None = None) -> float:
-        if self.budget.is_interrupted:
-            return 0
-        reserve_s = RESERVE_S + RESERVE_PHOTO_S * len(self.photos)
-        return (
-            np.inf
-            if self.budget.steps
-            else (of_s or self.budget.total_s) - self.budget.spent_s() - reserve_s
+        def has_room(needs_s: float) -> bool:
+            return best.fitted.losses.mean() >= NO_ROOM and needs_s < self._left_s(self.extras_s)
+
+        # More pixels slow every prediction, so they must gain a standard error. Mirrors are free.
+        typical_px = np.sqrt(np.median([rect.area for rect in bench.photos.rects]))
+        is_larger = not best.framing.is_square and typical_px > 1.2 * best.framing.side_px
+        for side_px, is_mirrored in [(KEPT_PX, False)] * bool(is_larger) + [(None, True)]:
+            framing = best.framing.model_copy(update={"side_px": side_px} if side_px else {})
+            what = "mirrored photos" if is_mirrored else f"photos at {side_px} px"
+            if has_room(1.1 * self._pass_s(extractor, framing, is_mirrored)):
+                bench.log.progress.stage(f"Trying {what}")
+                more = [*views[: int(is_mirrored)], self._pass(extractor, framing, is_mirrored)]
+                if not np.isnan(more[-1]).any():
+                    other = _frozen(extractor, framing, more, best.fitted.problem)
+                    tried[what] = other.fitted.gain_over(best.fitted) > (0 if is_mirrored else 1)
+                    best, views = (other, more) if tried[what] else (best, views)
+
+        if len(bench.photos) >= LEAST_TUNING_PHOTOS and has_room(
+            max(LEAST_TUNING_S, 2000 * self._photo_s)
+        ):
+            problem = on_one_fold(best.fitted.problem)
+            start = head.fit(head.Features.of(views, extractor.net.widths, problem), problem).head
+            other = tuned(bench, extractor.net, best.framing, problem, classify.GENTLE, start)
+            tried["fine-tuning"] = other.fitted.gain_over(best.fitted) > 1
+            best = other if tried["fine-tuning"] else best
+        bench.log.note(
+            "Validation showed a gain from", [k for k, gained in tried.items() if gained]
         )
-
-    def _sizes(self, extractor: Extractor) -> list[Framing]:
-        own = extractor.net.framing
-        return [own] + [
-            own.model_copy(update={"side_px": px}) for px in SMALLER_PX if not own.is_square
-        ]
-
-    def _pass_s(
-        self, extractor: Extractor, framing: Framing, photo_s: float, mirror: bool = False
-    ) -> float:
-        share = (framing.side_px / extractor.net.framing.side_px) ** 2
-        return extractor.unknown(framing, mirror) * photo_s * (0.05 + share)
-
-    def _affordable(self, extractor: Extractor, photo_s: float) -> Framing | None:
-        """The largest size at which one pass fits the time."""
-        sizes = self._sizes(extractor)
-        return next(
-            (s for s in sizes if self._pass_s(extractor, s, photo_s) <= max(self._left_s(), 1)),
-            None,
+        bench.log.note(
+            "Validation showed no gain from", [k for k, gained in tried.items() if not gained]
         )
-
-    def _improved(self, best: Candidate, views: list[Array], photo_s: float) -> Candidate:
-        extractor, tried = best.extractor, {}
-
-        def attempt(what: str, framing: Framing, mirror: bool, least_gain: float) -> None:
-            nonlocal best, views
-            needs_s = self._pass_s(extractor, framing, photo_s, mirror)
-            if best.fitted.losses.mean() < NO_ROOM or needs_s >= self._left_s(self.extras_s):
-                return
-            self.log.progress.stage(f"Trying {what}")
-            found = extractor.features(
-                framing, self.log.progress, lambda: self._left_s() > 0, mirror
-            )
-            if not np.isnan(found).any():
-                more = [*views, found] if mirror else [found]
-                other = _frozen(best.backbone, extractor, framing, more, best.fitted.problem)
-                tried[what] = other.fitted.gain_over(best.fitted) > least_gain
-                if tried[what]:
-                    best, views = other, more
-
-        typical_px = np.sqrt(np.median([rect.area for rect in self.photos.rects]))
-        if not best.framing.is_square and typical_px > 1.2 * best.framing.side_px:
-            larger = best.framing.model_copy(update={"side_px": LARGER_PX})
-            attempt(f"photos at {LARGER_PX} px", larger, False, 1)
-        attempt("mirrored photos", best.framing, True, 0)
-        is_worth = best.fitted.losses.mean() >= NO_ROOM and len(self.photos) >= LEAST_TUNING_PHOTOS
-        if is_worth and self._left_s(self.extras_s) > max(LEAST_TUNING_S, 1500 * photo_s):
-            tuned = self._tuned(
-                best.backbone, extractor.net, best.framing, views, photo_s, best.fitted
-            )
-            tried["fine-tuning"] = tuned.fitted.gain_over(best.fitted) > 1
-            best = tuned if tried["fine-tuning"] else best
-        self.log.note("Validation showed a gain from", [k for k, gained in tried.items() if gained])
-        self.log.note("It showed none from", [k for k, gained in tried.items() if not gained])
         return best
 
-    def _tuned(
-        self,
-        name: str,
-        net: Backbone,
-        framing: Framing,
-        views: list[Array] | None,
-        photo_s: float,
-        fitted: Fitted | None = None,
-    ) -> Candidate:
-        problem = fitted.problem if fitted else self.problem
-        problem = replace(
-            problem, folds=problem.folds[[int(problem.folds.held.sum(axis=1).argmax())]]
-        )
-        start = (
-            head.fit(head.Features.of(views, net.widths, problem), problem).head if views else None
-        )
-        self.log.progress.stage("Training")
-        extractor, fitted, fit = tuning.tuned(
-            net,
-            start,
-            self.photos,
-            problem,
-            framing,
-            photo_s,
-            self.budget,
-            self.device,
-            self.rng,
-            self.log.progress,
-        )
-        return Candidate(name, extractor, framing, fitted, fit.history, fit.steps)
+
+def _sizes(extractor: Extractor) -> list[Framing]:
+    own = extractor.net.framing
+    return [
+        own,
+        *(own.model_copy(update={"side_px": px}) for px in SMALLER_PX if not own.is_square),
+    ]
+
+
+def _frozen(
+    extractor: Extractor, framing: Framing, views: list[Array], problem: Problem
+) -> Candidate:
+    features = head.Features.of(views, extractor.net.widths, problem)
+    fitted = head.fit(features, problem)
+    return Candidate(extractor, framing, fitted, head.learning_curve(features, fitted))

@@ -1,14 +1,15 @@
 """Training a whole classifier on the shared loop, then calibrating it as a frozen one is."""
 
 import copy
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 import torch
 
 from cropwalk.core.budget import Budget
-from cropwalk.core.card import Framing
-from cropwalk.core.progress import Progress
+from cropwalk.core.card import Checkpoint, Framing
+from cropwalk.core.progress import Log
 from cropwalk.nets import running
 from cropwalk.nets.backbone import Backbone, Classifier
 from cropwalk.ops.answers import Head
@@ -17,50 +18,73 @@ from cropwalk.training import classify, head, loop
 from cropwalk.training.features import Extractor
 from cropwalk.training.store import TileStore
 
-MOST_HELD, MOST_KNOWN = 400, 200
-LEARNING_SHARE = 0.6
-"""Of a pretrained backbone's weights, the last ones learn, up to this share."""
+MOST_HELD, MOST_KNOWN = 400, 120
+EXPORT_PHOTOS = 80
+"""Exporting and saving a backbone take about as long as this many photos."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What one classifier's training works with."""
+
+    photos: TileStore
+    budget: Budget
+    device: torch.device
+    rng: np.random.Generator
+    log: Log
+
+
+@dataclass(frozen=True)
+class Candidate:
+    extractor: Extractor
+    framing: Framing
+    fitted: head.Fitted
+    history: tuple[Checkpoint, ...] = ()
+    steps: int = 0
+
+
+def on_one_fold(problem: head.Problem) -> head.Problem:
+    return replace(problem, folds=problem.folds[[int(problem.folds.held.sum(axis=1).argmax())]])
 
 
 def tuned(
+    bench: Bench,
     trunk: Backbone,
-    start: Head | None,
-    photos: TileStore,
-    problem: head.Problem,
     framing: Framing,
-    photo_s: float,
-    budget: Budget,
-    device: torch.device,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> tuple[Extractor, head.Fitted, loop.Fit[None]]:
-    """On the problem's one fold: from the head `start`, or else from nothing."""
+    problem: head.Problem,
+    method: classify.Method,
+    start: Head | None = None,
+) -> Candidate:
+    """On the problem's first fold. `start` is a head that was fitted without that fold's images."""
+    photos, budget, progress = bench.photos, bench.budget, bench.log.progress
     trunk = copy.deepcopy(trunk).cpu().eval().requires_grad_(True)
-    width = running.run(trunk, framed(photos.rows(0), framing)).shape[2]
-    net = Classifier(trunk, width, problem.truth.shape[1])
-    recipe = classify.GENTLE if start else classify.FROM_SCRATCH
-    task = classify.Classification(photos, problem, framing, recipe, rng)
+    for _ in range(2):  # The second is timed.
+        before_s = budget.spent_s()
+        width = running.run(trunk, framed(photos.rows(0), framing)).shape[2]
+    photo_s = budget.spent_s() - before_s
+    net = Classifier(trunk, width, problem.truth.shape[1], keeps_norms=method.learning_share < 1)
+    task = classify.Classification(photos, problem, framing, method, bench.rng)
     if start:
-        slopes = start.weight * start.gain[:, None]
-        bias = start.bias - start.centre @ slopes - task.centre
-        net.start_from(
-            slopes / task.spread, bias / task.spread, start.known / start.gain + start.centre
-        )
-        sizes = np.cumsum([each.numel() for each in trunk.parameters()])
-        for each, before in zip(trunk.parameters(), sizes, strict=True):
-            each.requires_grad_(bool(before > (1 - LEARNING_SHARE) * sizes[-1]))
+        slopes = start.weight * start.gain[:, None] / task.spread
+        bias = (start.bias - task.centre) / task.spread - start.centre @ slopes
+        net.start_from(slopes, bias, start.known / start.gain + start.centre)
+    sizes = np.cumsum([each.numel() for each in trunk.parameters()])
+    for each, before in zip(trunk.parameters(), sizes, strict=True):
+        each.requires_grad_(bool(before > (1 - method.learning_share) * sizes[-1]))
 
-    (held,), (taught,) = problem.folds.held, problem.folds.taught
+    held, taught = problem.folds.held[0], problem.folds.taught[0]
     is_wanted = held & (np.cumsum(held) <= MOST_HELD) | taught & (np.cumsum(taught) <= MOST_KNOWN)
-    with budget.keeping_back(5 + photo_s * (is_wanted.sum() + 1.5 * classify.MOST_CHECKED)):
-        fit = loop.fit(net, task, budget, device, progress)
+    progress.stage("Training")
+    with budget.keeping_back(photo_s * (0.6 * is_wanted.sum() + EXPORT_PHOTOS + task.checked)):
+        fit = loop.fit(net, task, budget, bench.device, progress)
     net = cast(Classifier, fit.net)
     progress.stage("Calibrating")
-    extractor = Extractor(net.trunk, photos, device)
+    extractor = Extractor(net.trunk, photos, bench.device)
     found = extractor.features(framing, progress, is_wanted=is_wanted)
     problem, (slopes, bias) = problem.among(is_wanted), net.linear(found[taught & is_wanted])
     features = head.Features.of([found], net.trunk.widths, problem)
     bias = (bias + features.centre @ slopes) * task.spread + task.centre
     slopes = slopes / features.gain[:, None] * task.spread
     scores = features.views[0][held & is_wanted] @ slopes + bias
-    return extractor, head.linked(scores, slopes, bias, features, problem), fit
+    fitted = head.linked(scores, slopes, bias, features, problem)
+    return Candidate(extractor, framing, fitted, fit.history, fit.steps)

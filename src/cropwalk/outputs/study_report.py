@@ -1,0 +1,57 @@
+"""A study's table and report."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cropwalk.core.card import Checkpoint
+from cropwalk.core.progress import Log
+from cropwalk.core.scores import Record, Scores
+from cropwalk.outputs.page import write_page
+from cropwalk.outputs.table import write_table
+
+METRICS = ("accuracy", "precision", "recall", "f1")
+
+
+class Trial(Record):
+    """One model of a study."""
+
+    experiment: str
+    model: str
+    pretrained: bool = False
+    steps: int = 0
+    seconds: float
+    scores: Scores
+    history: tuple[Checkpoint, ...] = ()
+
+
+def _rows(trial: Trial, condition: str) -> Iterator[tuple[object, ...]]:
+    parts = {f" by {condition}: {value}": part for value, part in trial.scores.by.items()}
+    for ending, scores in {"": trial.scores, **parts}.items():
+        cost = (
+            trial.experiment + ending,
+            trial.model,
+            trial.pretrained,
+            trial.steps,
+            round(trial.seconds, 1),
+        )
+        for name, row in [("", scores), *scores.by_class.items()]:
+            for metric in METRICS:
+                if (value := getattr(row, metric, None)) is not None:
+                    yield *cost, f"{metric} {name}".strip(), round(value, 4)
+
+
+def write(
+    folder: Path, title: str, trials: Sequence[Trial], condition: str, held_out: str, log: Log
+) -> None:
+    names = "experiment", "model", "pretrained", "steps", "seconds", "metric", "value"
+    columns = zip(*(row for trial in trials for row in _rows(trial, condition)), strict=True)
+    write_table(folder / "results.csv", dict(zip(names, columns, strict=True)))
+    write_page(
+        folder / "report.html",
+        "study.html",
+        title=title,
+        trials=trials,
+        condition=condition,
+        held_out=held_out,
+        log=log,
+    )

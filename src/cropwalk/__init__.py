@@ -10,6 +10,7 @@ from cropwalk.core.version import __version__
 if TYPE_CHECKING:
     from cropwalk.api.evaluate import Evaluation, evaluate
     from cropwalk.api.fetch import fetch
+    from cropwalk.api.plots import Plots, plots
     from cropwalk.api.predict import Prediction, predict
     from cropwalk.api.train import Training, train
     from cropwalk.core.card import ModelCard, Scores
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api.evaluate": ("Evaluation", "evaluate"),
     "api.fetch": ("fetch",),
+    "api.plots": ("Plots", "plots"),
     "api.predict": ("Prediction", "predict"),
     "api.train": ("Training", "train"),
     "core.card": ("ModelCard", "Scores"),
@@ -34,6 +36,7 @@ __all__ = [
     "Evaluation",
     "FileError",
     "ModelCard",
+    "Plots",
     "Prediction",
     "Progress",
     "Scores",
@@ -42,6 +45,7 @@ __all__ = [
     "demo",
     "evaluate",
     "fetch",
+    "plots",
     "predict",
     "train",
 ]

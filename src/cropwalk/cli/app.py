@@ -12,6 +12,19 @@ from typer import Argument, Option
 
 import cropwalk
 from cropwalk.cli.console import finish, running, say, show_scores
+from cropwalk.cli.options import (
+    Bands,
+    Data,
+    Device,
+    Gsd,
+    LabelColumn,
+    Labels,
+    Model,
+    Out,
+    Overwrite,
+    PixelRange,
+)
+from cropwalk.cli.plots import SeveralSurfaces, plots
 
 app = typer.Typer(
     help="Imagery and a few labels in; a table, a map and a report out. Try `cropwalk demo`.",
@@ -21,34 +34,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Model = Annotated[Path, Argument(metavar="MODEL", help="A folder made by `cropwalk train`.")]
-Data = Annotated[
-    Path,
-    Argument(
-        metavar="DATA", help="Images with boxes: a data set's root, one split's folder or a mosaic."
-    ),
-]
-Out = Annotated[Path, Option("--out", "-o", metavar="FOLDER", help="Where to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier work in that folder.")]
-Labels = Annotated[
-    Path | None, Option(help="The label file or folder, if it isn't beside the images.")
-]
-LabelColumn = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The column of a table or GIS layer that holds the class."),
-]
-Gsd = Annotated[float | None, Option(metavar="METRES", help="The size of a pixel on the ground.")]
-Bands = Annotated[
-    str | None, Option(metavar="NAMES", help="The bands in the file's order: blue,green,red,nir.")
-]
-PixelRange = Annotated[
-    tuple[float, float] | None,
-    Option(
-        metavar="LOW HIGH", help="The values of black and white, for pixels unlike the model's."
-    ),
-]
-Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 
 
 def _version(wanted: bool) -> None:
@@ -82,6 +67,9 @@ def demo(out: Out = Path("cropwalk-demo"), overwrite: Overwrite = False) -> None
         result = cropwalk.demo(out, overwrite=overwrite, progress=progress)
     say(f"The simulated forest has {', '.join(f'{n} {name}' for name, n in result.truth.items())}")
     _show_prediction(result.prediction)
+
+
+app.command(cls=SeveralSurfaces)(plots)
 
 
 @app.command()

@@ -23,7 +23,7 @@ def overview_zoom(scene: Scene) -> float:
     return OVERVIEW_PX / max(scene.rect[2:])
 
 
-def _shown(patch: Patch) -> Array:
+def shown(patch: Patch) -> Array:
     """The first three bands in 8 bits, white where there is no data."""
     rgb = patch.pixels[..., :3]
     rgb = rgb if rgb.dtype == np.uint8 else rgb.clip(0, 255).astype(np.uint8)
@@ -37,7 +37,7 @@ def shrunk(patch: Patch, part: Rect, zoom: Array) -> Array:
     size = Rect(*(np.tile(zoom, 2) * part).round().astype(int).tolist())
     if not size.area:
         return np.empty((size.height, size.width, 3), np.uint8)
-    pixels = _shown(patch)[part.within(patch.rect)]
+    pixels = shown(patch)[part.within(patch.rect)]
     while min(pixels.shape[0] / size.height, pixels.shape[1] / size.width) >= 2:
         pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, (size.width, size.height))
@@ -52,7 +52,7 @@ def preview(scene: Scene, rendering: Rendering) -> bytes:
     """The whole scene, read again."""
     zoom = min(PREVIEW_PX / max(scene.rect[2:]), 1)
     with replace(rendering, scale=(zoom, zoom)).of(scene) as view:
-        return encode(_shown(view.read(view.rect)))
+        return encode(shown(view.read(view.rect)))
 
 
 def close_ups(scene: Scene, rendering: Rendering, xyxy_px: Array) -> list[tuple[bytes, Array]]:
@@ -66,7 +66,7 @@ def close_ups(scene: Scene, rendering: Rendering, xyxy_px: Array) -> list[tuple[
             x, y = ((box[:2] + size / 2) * view.scale).astype(int).tolist()
             square = Rect(x, y, x, y).grown(max(round(side * zoom / 2), 2))
             pixels = cv2.resize(
-                _shown(view.read(square)), (CLOSE_UP_PX,) * 2, interpolation=cv2.INTER_AREA
+                shown(view.read(square)), (CLOSE_UP_PX,) * 2, interpolation=cv2.INTER_AREA
             )
             frame = np.concatenate([box[:2] * view.scale - square[:2], size * view.scale])
             pictures.append((encode(pixels), frame / square.width))

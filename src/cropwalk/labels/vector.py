@@ -10,6 +10,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
+from cropwalk.core.types import Array
 from cropwalk.imagery.place import reproject
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.sheet import UNNAMED, Sheet, class_column
@@ -17,20 +18,18 @@ from cropwalk.labels.sheet import UNNAMED, Sheet, class_column
 SUFFIXES = {".shp", ".gpkg", ".geojson", ".kml", ".fgb"}
 
 
-def _class_name(value: object) -> str:
+def cell_text(value: object) -> str:
     if isinstance(value, float | np.floating):  # A column of whole numbers with a gap reads so.
-        return "" if np.isnan(value) else f"{value:g}"
+        return "" if np.isnan(value) else f"{value:.15g}"
     return "" if value is None else str(value)
 
 
-def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log) -> list[Sheet]:
-    """A sheet for the raster of the same name, or else for each raster that the polygons touch."""
+def read_polygons(path: Path, log: Log) -> tuple[Array, dict[str, Array], str | None]:
+    """The shapes of a file's one layer, its columns and its CRS."""
     try:
         layers = [name for name, shape in pyogrio.list_layers(path) if shape]
         if len(layers) != 1:
-            raise FileError(
-                path, f"has {len(layers)} layers. Export the one with the labels alone."
-            )
+            raise FileError(path, f"has {len(layers)} layers. Export the one that is meant, alone.")
         meta, _, wkb, fields = pyogrio.raw.read(path, layer=layers[0], force_2d=True)
     except (DataSourceError, DataLayerError, UnicodeError) as error:
         raise FileError(path, f"can't be read ({error}). Export it again.") from error
@@ -41,7 +40,15 @@ def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log
         raise FileError(
             path, "holds points or lines. Draw a polygon or rectangle round each object."
         )
-    columns = list(meta["fields"])
+    if not meta["crs"]:
+        log.note(f"{path} has no CRS, so it is taken to be the raster's")
+    return shapes, dict(zip(meta["fields"], fields, strict=True)), meta["crs"]
+
+
+def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log) -> list[Sheet]:
+    """A sheet for the raster of the same name, or else for each raster that the polygons touch."""
+    shapes, table, crs = read_polygons(path, log)
+    columns, fields = list(table), list(table.values())
     varying_text = [
         name
         for name, values in zip(columns, fields, strict=True)
@@ -55,17 +62,13 @@ def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log
     )
     xy, owner = shapely.get_coordinates(shapes, return_index=True)
     starts = np.flatnonzero(np.diff(owner, prepend=-1))
-    if not meta["crs"]:
-        log.note(f"{path} has no CRS, so it is taken to be the raster's")
 
     sheets = []
     on_any = np.zeros(len(starts), bool)
     for scene in [scene for scene in scenes if scene.path.stem == path.stem] or scenes:
         if scene.place is None or not len(starts):
             continue
-        pixels = scene.place.to_pixels(
-            reproject(xy, meta["crs"] or scene.place.crs, scene.place.crs)
-        )
+        pixels = scene.place.to_pixels(reproject(xy, crs or scene.place.crs, scene.place.crs))
         low, high = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
         touches = scene.rect.holds((low + high) / 2)
         on_any |= touches
@@ -76,7 +79,7 @@ def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log
         ):
             try:
                 sheets[-1].add(
-                    UNNAMED if column is None else _class_name(fields[column][feature]), box
+                    UNNAMED if column is None else cell_text(fields[column][feature]), box
                 )
             except ValueError as error:
                 raise FileError(path, f"feature {feature + 1}: {error}. Give it one.") from error

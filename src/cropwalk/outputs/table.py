@@ -27,9 +27,11 @@ def _cell(value: object) -> str:
     return "" if value is None else text_cell(str(value))
 
 
-def write_table(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
+def write_table(
+    path: Path, columns: Mapping[str, Iterable[object]], encoding: str = "utf-8-sig"
+) -> None:
     """Columns of equal length. None and NaN are empty cells. Round numbers beforehand."""
-    with path.open("w", encoding="utf-8-sig", newline="\r\n") as file:
+    with path.open("w", encoding=encoding, newline="\r\n") as file:
         for row in [columns, *zip(*columns.values(), strict=True)]:
             file.write(",".join(map(_cell, row)) + "\n")
 

@@ -1,0 +1,1 @@
+"""Field trials: finding the plots, numbering them, and measuring each in every flight."""

@@ -1,0 +1,87 @@
+"""Putting the blocks that were found in order: joined, without borders, crop rows made plots."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cropwalk.core.types import Array
+from cropwalk.trials.layout import Block, at, sides
+from cropwalk.trials.overview import Overview
+from cropwalk.trials.trial import LayoutError
+
+MOST_CROP_ROWS = 6
+
+
+def _joined(a: Block, b: Block) -> Block | None:
+    """Two blocks as one, if they share their ranges or their rows."""
+    b = b.facing(a.directions)
+    if (a.directions * b.directions).sum(axis=1).min() < 0.995:
+        return None
+    for axis in (1, 0):
+        first, second = sorted((a, b), key=lambda block: block.centres[0, 0] @ a.directions[axis])
+        if a.shape[1 - axis] == b.shape[1 - axis]:
+            apart = second.centres.take(0, axis) - first.centres.take(-1, axis)
+            steps = np.linalg.solve(a.directions.T, apart.T).T / sides(first.quads.take(-1, axis))
+            if (
+                np.abs(steps[:, 1 - axis]).max() < (0.3 if axis else 0.9)
+                and steps[:, axis].min() > 0.5
+            ):
+                quads, sown = (
+                    [vars(block)[name] for block in (first, second)] for name in ("quads", "sown")
+                )
+                return Block(np.concatenate(quads, axis), np.concatenate(sown, axis))
+    return None
+
+
+def merged(blocks: Sequence[Block]) -> list[Block]:
+    """Blocks that carry on from each other across a road become one, the nearest first."""
+    left = list(blocks)
+    pairs = [(i, j) for j in range(len(left)) for i in range(j)]
+    middles = [block.centres.mean(axis=(0, 1)) for block in left]
+    for i, j in sorted(pairs, key=lambda pair: np.linalg.norm(middles[pair[0]] - middles[pair[1]])):
+        if both := _joined(left[i], left[j]):
+            left[i] = both
+            del left[j]
+            return merged(left)
+    return left
+
+
+def without_border(block: Block, border: Sequence[int]) -> Block:
+    """Less so many plots at the top, right, bottom and left of the image."""
+    upright = abs(block.directions[0, 1]) > abs(block.directions[0, 0])
+    block = block.facing(np.eye(2)[::-1] if upright else np.eye(2))
+    top, right, bottom, left = border
+    cuts = slice(top, -bottom or None), slice(left, -right or None)
+    if not (inner := block[cuts if upright else cuts[::-1]]).sown.any():
+        raise LayoutError(f"--border leaves nothing of the {block} plots found. Make it smaller.")
+    return inner
+
+
+def colour_steps(block: Block, overview: Overview) -> Array:
+    """(ranges, rows - 1) how unlike each row is to the next, as a rank within its range, 0 to 1."""
+    shares = np.stack(np.meshgrid(np.linspace(0.1, 0.9, 25), np.linspace(0.3, 0.7, 5)), -1).reshape(
+        -1, 2
+    )
+    spots = (at(block.quads, shares) * overview.scale - overview.patch.rect[:2]).astype(int)
+    x, y = np.moveaxis(spots.clip(0, np.subtract(overview.valid.shape[::-1], 1)), -1, 0)
+    colours = overview.patch.pixels[y, x].mean(axis=2)
+    steps = np.linalg.norm(np.diff(colours, axis=1), axis=2)
+    return np.asarray((steps.argsort(axis=1).argsort(axis=1) + 0.5) / steps.shape[1])
+
+
+def grouping(steps: Array, sizes: Sequence[int]) -> tuple[int, int] | None:
+    """How many rows make a plot, and which row starts one, if the colours show it.
+
+    A plot is one variety, so the colour steps up at its edges: a rank-sum test, at four deviations.
+    """
+    best, found = 4.0, None
+    for size in sizes:
+        for start in range(size):
+            edges = steps[:, (start - 1) % size :: size]
+            # A check in every fourth row would step up twice, on both its sides.
+            others = [steps[:, (start + i) % size :: size] for i in range(size - 1)]
+            if edges.shape[1] > 1 and all(other.mean() < 0.55 for other in others):
+                spread = np.sqrt((1 - edges.size / steps.size) / 12 / edges.size)
+                if (score := (edges.mean() - 0.5) / spread) > best:
+                    best, found = score, (size, start)
+    return found

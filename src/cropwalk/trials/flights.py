@@ -1,0 +1,124 @@
+"""Placing the plots in every flight and surface model, and measuring them there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.progress import Log
+from cropwalk.core.types import Array
+from cropwalk.imagery.scene import Scene
+from cropwalk.trials import align, heights, traits
+from cropwalk.trials.crops import bounds
+from cropwalk.trials.layout import moved, sides, trimmed
+from cropwalk.trials.overview import Overview, own_rendering
+from cropwalk.trials.trial import Flight
+
+
+def _off_the_trial(scene: Scene, first: Scene) -> FileError:
+    return FileError(
+        scene.path, f"doesn't cover the trial in {first.name}. Check the file and its CRS in QGIS."
+    )
+
+
+def overview_round(scene: Scene, first: Scene, points_px: Array, margin_px: float = 0) -> Overview:
+    """Of the part of `scene` that holds these points of the `first` flight."""
+    around = np.reshape(points_px, (-1, 1, 2)) + margin_px * np.array(
+        [[-1, -1], [-1, 1], [1, -1], [1, 1]]
+    )
+    part = bounds(moved(around, align.between(first, scene))).overlap(scene.rect)
+    if min(part.width, part.height) < 8 or not (overview := Overview.of(scene, part)).valid.any():
+        raise _off_the_trial(scene, first)
+    return overview
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The first flight, and the (N, 4, 2) plots in it."""
+
+    scene: Scene
+    overview: Overview
+    quads_px: Array
+    trim: float
+
+    def flight(self, scene: Scene, shift_px: Array) -> Flight:
+        square = self.overview.rendering.scale
+        inner = trimmed(self.quads_px * square, self.trim) / square
+        to_scene = align.between(self.scene, scene)
+        corners, inner = (moved(quads + shift_px, to_scene) for quads in (self.quads_px, inner))
+        return Flight(scene, own_rendering(scene), shift_px, corners, inner)
+
+    def aligned(self, scene: Scene, log: Log) -> tuple[Flight, Overview]:
+        width_px = float(np.median(sides(self.quads_px)[:, 1]))
+        overview = overview_round(scene, self.scene, self.quads_px, align.MOST_WIDTHS * width_px)
+        base, other = (each.reduced(align.MATCH_PIXELS) for each in (self.overview, overview))
+        to_scene = align.between(self.scene, scene)
+        for ours, theirs in zip(base.steady_cues(), other.steady_cues(), strict=False):
+            laid = align.laid_over(base, other, theirs, to_scene)
+            if (
+                found := align.shift(ours, base.valid, *laid, width_px * base.scale.mean())
+            ) is not None:
+                break
+        else:
+            raise FileError(
+                scene.path,
+                f"can't be aligned with {self.scene.name} without risk of slipping by a plot. If "
+                "their georeferences agree in QGIS, add --no-align. If not, run each by itself.",
+            )
+        shift_px = found / base.scale
+        (x, y), unit = shift_px * (self.scene.gsd_m or 1), "m" if self.scene.gsd_m else "px"
+        log.note(
+            f"{scene.name} lies {abs(x):.2f} {unit} {'left' if x < 0 else 'right'} and "
+            f"{abs(y):.2f} {unit} {'up' if y < 0 else 'down'} from {self.scene.name}: its plots "
+            "are shifted to match"
+        )
+        return self.flight(scene, shift_px), overview
+
+
+def measure_flights(
+    reference: Reference,
+    others: Sequence[Scene],
+    surfaces: Sequence[Scene],
+    aligning: bool,
+    log: Log,
+) -> list[Flight]:
+    """Each flight with its traits. The last surface models belong to the flights, in order."""
+    first = reference.scene
+
+    def placed(scene: Scene) -> tuple[Flight, Overview]:
+        if scene is not first and aligning:
+            return reference.aligned(scene, log)
+        overview = (
+            reference.overview
+            if scene is first
+            else overview_round(scene, first, reference.quads_px)
+        )
+        return reference.flight(scene, np.zeros(2)), overview
+
+    flights = []
+    for scene in [first, *others]:
+        log.progress.stage("Measuring the plots")
+        flight, overview = placed(scene)
+        flights.append(flight := replace(flight, traits=traits.measure(flight, overview)))
+        if not flight.is_seen.any():
+            raise _off_the_trial(scene, first)
+        if missed := (~flight.is_seen).sum():
+            log.note(f"{scene.name} misses {missed} of the plots, whose traits are left empty")
+
+    before = None
+    for index, scene in enumerate(surfaces, len(flights) - len(surfaces)):
+        surface = (
+            reference.flight(scene, flights[index].shift_px) if index >= 0 else placed(scene)[0]
+        )
+        now = heights.canopy_m(surface, max(scene.gsd_m or [1]))
+        if np.isnan(now).all():
+            raise _off_the_trial(scene, first)
+        if index >= 0:
+            flight = flights[index]
+            flights[index] = replace(
+                flight, traits=heights.height_traits(now, before) | dict(flight.traits)
+            )
+            log.note(f"The heights of {flight.scene.name} come from {scene.name}")
+        before = now
+    return flights

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cropwalk.api.check import Checkup, check
     from cropwalk.api.evaluate import Evaluation, evaluate
     from cropwalk.api.fetch import fetch
+    from cropwalk.api.plots import Plots, plots
     from cropwalk.api.predict import predict
     from cropwalk.api.results import Answer, Prediction
     from cropwalk.api.train import Training, train
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from cropwalk.core.scores import Scores
     from cropwalk.core.types import Boxes
     from cropwalk.jobs.demo import Demo, demo
+    from cropwalk.jobs.lodging import lodging
     from cropwalk.studies.study import Study, study
 
 # Each name is imported on first use, so that `import cropwalk` and `--help` answer at once.
@@ -25,6 +27,7 @@ _HOMES = {
     "api.check": ("Checkup", "check"),
     "api.evaluate": ("Evaluation", "evaluate"),
     "api.fetch": ("fetch",),
+    "api.plots": ("Plots", "plots"),
     "api.predict": ("predict",),
     "api.results": ("Answer", "Prediction"),
     "api.train": ("Training", "train"),
@@ -32,6 +35,7 @@ _HOMES = {
     "core.scores": ("Scores",),
     "core.types": ("Boxes",),
     "jobs.demo": ("Demo", "demo"),
+    "jobs.lodging": ("lodging",),
     "studies.study": ("Study", "study"),
 }
 
@@ -44,6 +48,7 @@ __all__ = [
     "Evaluation",
     "FileError",
     "ModelCard",
+    "Plots",
     "Prediction",
     "Progress",
     "Scores",
@@ -54,6 +59,8 @@ __all__ = [
     "demo",
     "evaluate",
     "fetch",
+    "lodging",
+    "plots",
     "predict",
     "study",
     "train",

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from cropwalk.core.progress import Log, Progress, some
 from cropwalk.core.scores import Scores
 from cropwalk.core.types import UNKNOWN, Array, Boxes
 from cropwalk.labels import copies, keys, targets
-from cropwalk.labels.dataset import read_dataset
+from cropwalk.labels.dataset import Reading, read_dataset
 from cropwalk.labels.groups import grouped_by
 from cropwalk.labels.items import Dataset, Labelled, class_key
 from cropwalk.labels.masks import overview
@@ -82,16 +82,10 @@ def evaluate(
     with os_errors(out):
         loaded = Model.load(Path(model))
         card = loaded.card
-        how = reading(
-            card.task,
-            labels,
-            label_column or card.label_column,
-            bands,
-            background or card.background,
-        )
+        how = reading(card.task, labels, label_column, bands, background or card.background)
         least = LEAST_CONFIDENCE if card.task == "detect" else card.threshold
         settings = Settings(least, name_list(bands), gsd, pixel_range)
-        dataset = read_dataset(Path(data), "evaluate", log, how)
+        dataset = _read(Path(data), how, card, log)
         truth = _matched(dataset, card, Path(data), log)
         scenes = [item.scene for item in dataset.items]
         place = {scene.name: i for i, scene in enumerate(scenes)}
@@ -122,6 +116,14 @@ def evaluate(
                     **shown,
                 )
     return Evaluation(out, scores, notes=log.notes, skipped=log.skipped)
+
+
+def _read(data: Path, how: Reading, card: ModelCard, log: Log) -> Dataset:
+    """The labels are in the column that they were in for training, if there is one like it."""
+    if card.label_column and not how.label_column:
+        with suppress(CropwalkError):
+            return read_dataset(data, "evaluate", log, replace(how, label_column=card.label_column))
+    return read_dataset(data, "evaluate", log, how)
 
 
 def _matched(dataset: Dataset, card: ModelCard, data: Path, log: Log) -> _Truth:

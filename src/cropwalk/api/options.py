@@ -43,3 +43,9 @@ def require_positive(**options: float | None) -> None:
     for name, value in options.items():
         if value is not None and not 0 < value < math.inf:
             raise CropwalkError(f"--{name.replace('_', '-')} must be above 0, but is {value}.")
+
+
+def require_share(**options: float | None) -> None:
+    for name, value in options.items():
+        if value is not None and not 0 <= value <= 1:
+            raise CropwalkError(f"--{name.replace('_', '-')} must be from 0 to 1, but is {value}.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cropwalk.api.options import Names, PathLike, name_list
+from cropwalk.api.options import Names, PathLike, name_list, require_share
 from cropwalk.api.results import Answer, Prediction
 from cropwalk.api.surveying import Settings, Survey, surveying
 from cropwalk.core.errors import CropwalkError
@@ -34,8 +34,7 @@ def predict(
 
     The same call on an unfinished `out` carries on. Unreadable images are listed in `skipped`.
     """
-    if min_confidence is not None and not 0 <= min_confidence <= 1:
-        raise CropwalkError(f"--min-confidence must be from 0 to 1, but is {min_confidence}.")
+    require_share(min_confidence=min_confidence)
     log, out = Log(progress), Path(out)
     paths = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
     with os_errors(out):

@@ -19,7 +19,7 @@ from cropwalk.imagery.view import Rendering
 from cropwalk.models import runtime
 from cropwalk.models.folder import Model
 from cropwalk.outputs import answer_files, gis, mask_files, table
-from cropwalk.survey.classify import Classified, classify
+from cropwalk.survey.classify import Classified, Looking, classify
 from cropwalk.survey.detect import detect
 from cropwalk.survey.found import Found
 from cropwalk.survey.journal import Journal, fingerprint, open_journal
@@ -105,7 +105,9 @@ class Survey:
     @contextmanager
     def answers(self) -> Iterator[tuple[Classified, Path]]:
         least = self.settings.least
-        classified = classify(self.matched, self.model, self.runtime, least, self.journal, self.log)
+        classified = classify(
+            self.matched, Looking(self.model, self.runtime), least, self.journal, self.log
+        )
         with self._publishing(classified.scenes) as folder:
             answer_files.write_answers(folder, classified)
             yield classified, folder

@@ -33,6 +33,7 @@ from cropwalk.cli.options import (
     Steps,
     Task,
 )
+from cropwalk.cli.plots import SeveralSurfaces, lodging, plots, show_plots
 
 app = typer.Typer(
     help="Imagery and a few labels in; a table, a map and a report out. Try `cropwalk demo`.",
@@ -60,11 +61,14 @@ def _options(
 
 @app.command()
 def demo(out: Out = Path("cropwalk-demo"), overwrite: Overwrite = False) -> None:
-    """Train on a simulated forest and survey another, in about a minute."""
+    """Survey a simulated forest and a simulated wheat trial, in about a minute."""
     with running() as progress:
         result = cropwalk.demo(out, overwrite=overwrite, progress=progress)
     say(f"The simulated forest has {', '.join(f'{n} {name}' for name, n in result.truth.items())}")
     show_prediction(result.prediction)
+    counts = ", ".join(f"{n} {name}" for name, n in result.lodging_truth.items())
+    say(f"The simulated trial's lodging is {counts}")
+    show_plots(result.lodging)
 
 
 @app.command()
@@ -92,6 +96,10 @@ def check(
         say("".join(f"{split[name]:8,}" for split in result.counts.values()) + f"  {name}")
     say(f"Report: {result.report}")
     finish(result)
+
+
+app.command(cls=SeveralSurfaces)(plots)
+app.command(cls=SeveralSurfaces)(lodging)
 
 
 @app.command()

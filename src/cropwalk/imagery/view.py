@@ -23,6 +23,13 @@ PIECE_VALUES = 12 * 2**20
 """About how many values (pixels times bands) are decoded at once."""
 
 
+def reduced(pixels: Array, most_px: float) -> Array:
+    """With `most_px` squared pixels, if there are more."""
+    zoom = min(most_px / math.sqrt(pixels.shape[0] * pixels.shape[1]), 1)
+    width, height = (max(round(side * zoom), 1) for side in pixels.shape[1::-1])
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+
+
 @dataclass(frozen=True)
 class Rendering:
     """How to show a scene to a network. `scale` is working pixels to a pixel, across and down."""
@@ -42,12 +49,9 @@ class Rendering:
 
     def whole(self, scene: Scene, most_px: float) -> Array:
         """All of a scene, reduced to `most_px` squared pixels if it has more."""
-        wanted = min(most_px / math.sqrt(scene.rect.area), 1)
-        zoom = 2.0 ** math.ceil(math.log2(wanted))
+        zoom = 2.0 ** min(math.ceil(math.log2(most_px / math.sqrt(scene.rect.area))), 0)
         with replace(self, scale=(zoom, zoom)).of(scene) as view:
-            pixels = view.read(view.rect).pixels
-        width, height = (max(round(side * wanted), 1) for side in scene.rect[2:])
-        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+            return reduced(view.read(view.rect).pixels, most_px)
 
     def size(self, scene: Scene) -> Rect:
         """About how large the scene will be, without opening it."""

@@ -1,5 +1,7 @@
-"""`demo`: the main job from end to end, on a simulated forest."""
+"""`demo`: the jobs from end to end, on simulated scenes."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -7,22 +9,30 @@ from pathlib import Path
 import numpy as np
 
 from cropwalk.api.options import PathLike
+from cropwalk.api.plots import Plots, plots
 from cropwalk.api.predict import predict
 from cropwalk.api.results import Prediction
 from cropwalk.api.train import Training, train
 from cropwalk.core.folders import os_errors, refuse_occupied
 from cropwalk.core.progress import Progress
-from cropwalk.nets.weights import MissingBackboneError
+from cropwalk.jobs.lodging import lodging
+from cropwalk.nets.weights import BACKBONE, MissingBackboneError
+from cropwalk.simulate import trial
 from cropwalk.simulate.forest import CLASSES, forest
 
 
 @dataclass(frozen=True)
 class Demo:
-    """The model, its survey, and the `truth`: how many trees of each class were simulated."""
+    """The forest's model, its survey, and the `truth`: how many trees of each class there are.
+
+    Then the same for the wheat trial: its plots with their `lodging`, and `lodging_truth`.
+    """
 
     training: Training
     prediction: Prediction
     truth: dict[str, int]
+    lodging: Plots
+    lodging_truth: dict[str, int]
 
 
 def demo(
@@ -32,31 +42,53 @@ def demo(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Demo:
-    """Simulate two forests in `out`, train on one for `minutes`, and survey the other."""
+    """Simulate two forests and two trials in `out`; train on one of each, and survey the other.
+
+    The forest's model trains for `minutes`.
+    """
     out, progress = Path(out), progress or Progress()
     labelled, mosaic = out / "simulated-labelled.tif", out / "simulated-forest.tif"
     with os_errors(out):
         if not overwrite:
             refuse_occupied(out)
         out.mkdir(parents=True, exist_ok=True)
-        progress.note("This forest is simulated. It shows how cropwalk works, not how well")
+        progress.note("These scenes are simulated. They show how cropwalk works, not how well")
         progress.stage("Simulating a forest")
         sample, stand = forest(1920, 1280, seed=1), forest(3600, 2400, seed=2, damaged=0.08)
         sample.save(labelled)
         sample.save_labels(labelled.with_suffix(".csv"), labelled.name)
         stand.save(mosaic)
 
-    fit = partial(
-        train, labelled, out / "model", minutes=minutes, overwrite=True, progress=progress
-    )
+    fit = partial(train, overwrite=True, progress=progress)
     try:
-        training = fit()
+        training = fit(labelled, out / "model", minutes=minutes)
+        fit = partial(fit, arch=BACKBONE)
     except MissingBackboneError:
         progress.note("The pretrained backbone is out of reach, so the demo trains from scratch")
-        training = fit(pretrained=False)
+        training = fit(labelled, out / "model", minutes=minutes, pretrained=False)
+        fit = partial(fit, pretrained=False, steps=20)
     prediction = predict(training.folder, mosaic, out / "survey", overwrite=True, progress=progress)
-    return Demo(
-        training,
-        prediction,
-        dict(zip(CLASSES, np.bincount(stand.trees.label).tolist(), strict=True)),
-    )
+    truth = dict(zip(CLASSES, np.bincount(stand.trees.label).tolist(), strict=True))
+    return Demo(training, prediction, truth, *_lodging(out / "lodging", fit, progress))
+
+
+def _lodging(
+    out: Path, fit: Callable[..., Training], progress: Progress
+) -> tuple[Plots, dict[str, int]]:
+    def simulated(name: str, seed: int) -> tuple[trial.SimulatedTrial, Path, dict[str, object]]:
+        field = trial.trial((3.7,) * 8, rows=12, seed=seed, degrees=6.0 * seed)
+        mosaic, book = out / f"simulated-{name}.tif", out / f"simulated-{name}.csv"
+        with os_errors(out):
+            out.mkdir(exist_ok=True)
+            field.save(mosaic)
+            field.save_field_book(book)
+        options = {"field_book": book, "origin": "top-left", "serpentine": True, "along": "range"}
+        return field, mosaic, options | {"overwrite": True, "progress": progress}
+
+    progress.stage("Simulating a wheat trial")
+    _, mosaic, options = simulated("scored", 1)
+    plots(mosaic, out / "scored", crops=True, **options)  # type: ignore[arg-type]
+    model = fit(out / "scored", out / "model", label_column="lodging").folder
+    field, mosaic, options = simulated("trial", 2)
+    found = lodging(mosaic, out / "survey", model=model, **options)  # type: ignore[arg-type]
+    return found, dict(Counter(trial.CLASSES[k] for k in np.sort(field.lodging.ravel())))

@@ -11,7 +11,7 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log, some
 from cropwalk.imagery.find import absolute, inspect_all, named_images
 from cropwalk.imagery.scene import Scene
-from cropwalk.labels import masks, objects, tags
+from cropwalk.labels import masks, objects, plot_crops, tags
 from cropwalk.labels.formats import KNOWN, label_files, read_sheets
 from cropwalk.labels.items import Dataset
 from cropwalk.labels.layout import Layout, split_named
@@ -34,6 +34,7 @@ class Reading:
 def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Dataset:
     """The labelled images of `data`: a data set's root, one split's folder, or one image."""
     data = data.parent if data.suffix in (".yaml", ".yml") and data.is_file() else data
+    data = plot_crops.crops_in(data)
     task, images = reading.task, named_images([data])
     files = label_files(data, reading.labels)
     mask_files = masks.among(files, images, is_named=reading.labels is not None)
@@ -53,7 +54,8 @@ def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Da
     # Classes from a table come first only when they were asked for; boxes are the default.
     named = None
     if task in (None, "classify") and (reading.labels or reading.label_column):
-        named = tags.from_tables(files, layout, reading.label_column, log, insists=False)
+        named = plot_crops.labels(layout, reading.label_column, reading.labels, log)
+        named = named or tags.from_tables(files, layout, reading.label_column, log, insists=False)
     found: dict[str, list[Sheet]] = {}
     causes: list[object] = []
     if not (named or (task == "segment" and mask_files)):

@@ -16,6 +16,7 @@ from cropwalk.labels import keys
 from cropwalk.labels.copies import originals
 from cropwalk.labels.items import Dataset, class_key
 from cropwalk.labels.layout import named_folders
+from cropwalk.labels.plot_crops import plots_of
 from cropwalk.ops import likeness
 from cropwalk.ops.bootstrap import LEAST_GROUPS
 
@@ -129,13 +130,14 @@ def grouped_by(
     ]
     stems = [_DERIVED.sub("", PurePosixPath(scene.name).stem) for scene in scenes]
     folders = [scene.name.rpartition("/")[0] for scene in scenes]
-    sure = np.vstack(
-        [_equal(originals(scenes).tolist()), _equal([*zip(folders, stems, strict=True)])]
-    )
-    links = {"copies": np.vstack([sure, likeness.alike(prints)])}
-    unit = likeness.components(len(scenes), links["copies"])
+    plots = plots_of(dataset.layout)
+    same_plot = _equal([plots.get(scene.name) for scene in scenes])
+    named = _equal([*zip(folders, stems, strict=True)])
+    sure = np.vstack([_equal(originals(scenes).tolist()), named])
+    links = {"copies": np.vstack([sure, likeness.alike(prints)]), "being one plot": same_plot}
+    unit = likeness.components(len(scenes), np.vstack([*links.values()]))
     if np.bincount(unit).max() > max(len(scenes) / 5, 8):  # A chain of look-alikes, not copies.
-        unit = likeness.components(len(scenes), sure)
+        unit = likeness.components(len(scenes), np.vstack([sure, same_plot]))
 
     time_s = np.array([s.capture.time_s or time_in(s.path.stem) or np.nan for s in scenes])
     position_m, reach_m = _ground(scenes)
@@ -146,6 +148,8 @@ def grouped_by(
         links["position"] = _neighbours(position_m, reach_m)
         is_unknown = np.isnan(time_s) & np.isnan(position_m[:, 0])
         series = [(home, _COUNTERS.sub("", stem)) for home, stem in zip(homes, stems, strict=True)]
+        links["being one trial"] = _equal([scene.name in plots or None for scene in scenes])
+        is_unknown &= [scene.name not in plots for scene in scenes]
         links["numbered file names"] = _equal(
             [each if unknown else None for each, unknown in zip(series, is_unknown, strict=True)]
         )

@@ -23,6 +23,40 @@ from cropwalk.survey.journal import Journal
 from cropwalk.survey.stream import MANY_WINDOWS
 
 
+class Looking:
+    """A classifier at work. It makes a *row* of a photo: novelty, map height, logits, map."""
+
+    def __init__(self, model: Model, runtime: Runtime) -> None:
+        assert model.card.framing
+        assert model.card.calibration
+        self.model, self.runtime, self.framing = model, runtime, model.card.framing
+        self._calibration, self._head = model.card.calibration, model.head()
+        self._squares, self._first = (self._head.known**2).sum(axis=1), 2 + len(self._head.bias)
+
+    def at(self, pixels: Array, usual: tuple[int, int] | None = None) -> Array:
+        """`usual` is a framed size that many photos will have."""
+        head, pixels = self._head, framed(pixels, self.framing)
+        found = (self.runtime.run(pixels, pixels.shape[:2] == usual) - head.centre) * head.gain
+        features = found.mean(axis=(0, 1))
+        logits = np.einsum("d,dk->k", features, head.weight) + head.bias
+        # Each position's share of the best class's lead over the others: a class activation map.
+        lead = head.weight[:, logits.argmax()] - head.weight.mean(axis=1) * (len(logits) > 1)
+        evidence = np.einsum("hwd,d->hw", found, lead).ravel()
+        unlike = novelty(features[None], head.known, self._squares)
+        return np.concatenate([unlike, [len(found)], logits, evidence], dtype=np.float32)
+
+    def answers(self, rows: Sequence[Array], least: float | None) -> Answers:
+        card, first = (
+            self.model.card,
+            np.reshape([r[: self._first] for r in rows], (-1, self._first)),
+        )
+        least = card.threshold if least is None else least
+        return Answers.of(first[:, 2:], first[:, 0], card.classes, self._calibration, least)
+
+    def evidence(self, row: Array) -> Array:
+        return row[self._first :].reshape(int(row[1]), -1)
+
+
 @dataclass(frozen=True)
 class Classified:
     """The `answers` for these `scenes`, and for each a map of where the evidence for it lies."""
@@ -36,54 +70,38 @@ class Classified:
 
 def classify(
     matched: Sequence[tuple[Scene, Rendering]],
-    model: Model,
-    runtime: Runtime,
-    threshold: float,
+    looking: Looking,
+    least: float,
     journal: Journal,
     log: Log,
 ) -> Classified:
-    """Of the photos that could be read. A journalled row is novelty, map height, logits and map."""
-    head, framing, calibration = model.head(), model.card.framing, model.card.calibration
-    assert framing
-    assert calibration
-    classes = len(head.bias)
-    lengths = (head.known**2).sum(axis=1)
-    sizes = Counter(framed_size(s.rect.height, s.rect.width, framing) for s, _ in matched)
-    usual, count = sizes.most_common(1)[0]
+    """Of the photos that could be read."""
+    sizes = Counter(framed_size(s.rect.height, s.rect.width, looking.framing) for s, _ in matched)
+    usual = next((size for size, count in sizes.most_common(1) if count > MANY_WINDOWS), None)
 
     def look(pair: tuple[Scene, Rendering]) -> tuple[str, Array] | FileError:
         try:
-            pixels = framed(pair[1].whole(pair[0], KEPT_PX), framing)
+            return pair[0].name, looking.at(pair[1].whole(pair[0], KEPT_PX), usual)
         except FileError as error:
             return error
-        found = runtime.run(pixels, count > MANY_WINDOWS and pixels.shape[:2] == usual)
-        found = (found - head.centre) * head.gain
-        features = found.mean(axis=(0, 1))
-        logits = np.einsum("d,dk->k", features, head.weight) + head.bias
-        # Each position's share of the best class's lead over the others: a class activation map.
-        lead = head.weight[:, logits.argmax()] - (head.weight.mean(axis=1) if classes > 1 else 0)
-        unlike = novelty(features[None], head.known, lengths)
-        evidence = np.einsum("hwd,d->hw", found, lead)
-        return pair[0].name, np.concatenate([unlike, [len(found)], logits, evidence.ravel()])
 
-    done = {name for name, _ in journal.done()}
+    done, workers = {name for name, _ in journal.done()}, looking.runtime.workers
     if done:
         log.progress.note(f"resumed {len(done)} of {len(matched)} images")
     log.progress.stage("Looking at the photos")
     left = [pair for pair in matched if pair[0].name not in done]
-    with closing(ordered_map(look, left, runtime.workers, 4 * runtime.workers)) as results:
+    with closing(ordered_map(look, left, workers, 4 * workers)) as results:
         for name, row in log.sifted(results):
-            journal.add(name, 0, row.astype(np.float32), None)
+            journal.add(name, 0, row, None)
             done.add(name)
             log.progress.update(len(done) / len(matched))
     matched = [pair for pair in matched if pair[0].name in done]
     require_any(matched, log)
     rows = [row for scene, _ in matched for row in journal.parts(scene.name)]
-    first = np.array([row[: 2 + classes] for row in rows])
     return Classified(
         [scene for scene, _ in matched],
         [rendering for _, rendering in matched],
-        Answers.of(first[:, 2:], first[:, 0], model.card.classes, calibration, threshold),
-        [row[2 + classes :].reshape(int(row[1]), -1) for row in rows],
-        framing,
+        looking.answers(rows, least),
+        [looking.evidence(row) for row in rows],
+        looking.framing,
     )

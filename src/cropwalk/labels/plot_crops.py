@@ -1,0 +1,88 @@
+"""Labels for the crops that `plots` writes, from a field-book column for each flight."""
+
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+
+from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.folders import JOURNAL
+from cropwalk.core.progress import Log, some
+from cropwalk.labels import keys
+from cropwalk.labels.fieldbook import plot_key, read_book
+from cropwalk.labels.layout import Layout
+from cropwalk.labels.spreadsheet import Spreadsheet, is_blank
+
+
+def crops_in(data: Path) -> Path:
+    """The crops, if `data` is the results of `plots`; else `data`."""
+    if not ((data / JOURNAL).exists() and (data / "field-book-app.csv").exists()):
+        return data
+    if not (data / "crops/metadata.csv").exists():
+        raise CropwalkError(f"{data} has no crops to learn from. Run `plots` again with --crops.")
+    return data / "crops"
+
+
+def crop_table(layout: Layout) -> Spreadsheet | None:
+    """The `metadata.csv` of crops: it has the columns image, plot and flight."""
+    tables = keys.metadata(layout, None)
+    return next((t for t in tables if None not in (t.find(["plot"]), t.find(["flight"]))), None)
+
+
+def plots_of(layout: Layout) -> dict[str, str]:
+    """The plot that each image is a crop of."""
+    if (table := crop_table(layout)) is None:
+        return {}
+    plot = table.find(["plot"]) or 0
+    cells = {name: table.rows[line][plot] for line, name in keys.image_rows(table, layout).items()}
+    return {name: plot_key(cell) for name, cell in cells.items() if not is_blank(cell)}
+
+
+def labels(layout: Layout, spec: str | None, book: Path | None, log: Log) -> dict[str, list[str]]:
+    """`spec` is `COLUMN`, or `COLUMN@FLIGHT,...`. Empty if the images are no crops of plots."""
+    is_book = book is not None and book.is_file() and keys.image_table(book) is None
+    if not spec or (book and not is_book) or (table := crop_table(layout)) is None:
+        return {}
+    plot, flight = table.find(["plot"]) or 0, table.find(["flight"]) or 0
+    rows = {name: table.rows[line] for line, name in keys.image_rows(table, layout).items()}
+    flights = sorted({cells[flight] for cells in rows.values()})
+    named: dict[str, list[str]] = {}
+    for part in spec.split(",") if "@" in spec else [spec]:
+        column, _, tie = (each.strip() for each in part.partition("@"))
+        if book:
+            by_plot = _book_column(book, column, table, log)
+            cells = {name: by_plot.get(plot_key(row[plot]), "") for name, row in rows.items()}
+        elif (index := table.find([f"book_{column}", column])) is not None:
+            cells = {name: row[index] for name, row in rows.items()}
+        elif keys.FOLDER.fullmatch(column):
+            return {}
+        else:
+            raise FileError(table.path, f"has no column called {column}: {some(table.header, 30)}.")
+        tied = [f for f in flights if tie in (f, PurePosixPath(f).name, PurePosixPath(f).stem)]
+        if tie and len(tied) != 1:
+            raise CropwalkError(f"{tie} must name one flight of {table.path}: {some(flights)}.")
+        said = defaultdict(set)
+        for name, cell in cells.items():
+            said[rows[name][plot]].add(cell)
+        if not tie and len(flights) > 1 and max(map(len, said.values())) == 1:
+            raise CropwalkError(
+                f"{table.path} has {len(flights)} flights, and a plot that lodged stood before the "
+                f"storm. Say which flight {column} was scored at, as in --label-column "
+                f"{column}@{PurePosixPath(flights[-1]).stem}; join several with commas."
+            )
+        for name, cell in cells.items():
+            is_scored = (not tie or rows[name][flight] in tied) and not is_blank(cell)
+            if is_scored and named.setdefault(name, [cell]) != [cell]:
+                raise CropwalkError(f"--label-column gives {name} two labels. Keep one.")
+    return named
+
+
+def _book_column(path: Path, column: str, crops: Spreadsheet, log: Log) -> dict[str, str]:
+    if len(crops.header) <= 3:
+        raise CropwalkError(
+            f"The plots of {crops.path} were numbered without a field book, so {path.name} could "
+            "be joined to the wrong ones. Run `plots` again with --field-book and --origin."
+        )
+    book = read_book(path, None, None, log)
+    if (name := next((n for n in book.columns if n.casefold() == column.casefold()), None)) is None:
+        raise FileError(path, f"has no column called {column}: {some([*book.columns], 30)}.")
+    texts = [f"{v:.12g}" if isinstance(v, float) else v or "" for v in book.columns[name]]
+    return dict(zip(map(plot_key, book.numbers), texts, strict=True))

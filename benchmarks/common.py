@@ -14,7 +14,7 @@ PEER_SCRIPT = Path(__file__).with_name("peer.py")
 
 def parser(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder that holds larch and dead-trees")
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     parser.add_argument("--work", type=Path, default=Path(__file__).with_name("work"))
     parser.add_argument("--peer", type=Path, help="the python of the peer's own environment")
     return parser

@@ -150,5 +150,7 @@ def test_the_demo_goes_on_from_scratch_and_says_so(tmp_path):
     assert all(words in run.stdout for words in ("simulated", "from scratch", "report.html"))
     out = tmp_path / "cropwalk-demo"
     assert {row["image"] for row in rows(out / "survey/results.csv")} == {"simulated-forest.tif"}
+    typed = rows(out / "lodging/survey/results.csv")
+    assert sum(row["label"] == row["lodging"] for row in typed) > 0.6 * len(typed) > 50
     with pytest.raises(cropwalk.CropwalkError, match="--overwrite"):
         cropwalk.demo(out)

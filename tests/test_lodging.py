@@ -99,7 +99,12 @@ def test_a_column_belongs_to_one_flight(scored, tmp_path):
         dataset = read_dataset(scored.folder, "train", Log(), Reading(None, labels, column))
         return {item.scene.name: dataset.classes[item.tags[0]] for item in dataset.items}
 
-    for column, message in (("July", "July@"), ("July@May", "after.tif"), ("Aug@after", "July")):
+    for column, message in (
+        ("July", "July@"),
+        ("July@May", "after.tif"),
+        ("Aug@after", "July"),
+        (None, "June, July"),
+    ):
         with pytest.raises(cropwalk.CropwalkError, match=message):
             read(column)
     assert {name.split("/")[0] for name in read("july@after.tif")} == {"after"}

@@ -97,7 +97,7 @@ def evaluate(
         score = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task]
         with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as survey:
             scenes, renderings = map(list, zip(*survey.matched, strict=True))
-            prints = copies.prints(scenes, renderings, log)
+            prints = copies.prints(scenes, renderings, log, skips_timed=True)
             grouping = grouped_by(group_by, scenes, prints, dataset, how.labels, log)
             groups = dict(zip([scene.name for scene in scenes], grouping.resampled, strict=True))
             with score(survey, truth) as (names, tally, shown, folder):

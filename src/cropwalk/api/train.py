@@ -101,8 +101,8 @@ def train(
         for name, is_used in ((HEAD_FILE, card.framing), (INT8_FILE, card.int8)):
             for path in () if is_used else {out / name, (out / name).with_suffix(".bin")}:
                 path.unlink(missing_ok=True)
-    if (card.validation.f1 or card.validation.r2 or 0) < 0.2:
-        log.note("This model gets little right. Train for longer, or label more")
+    if card.validation.is_weak:
+        log.note("This model is little better than guessing. Train for longer, or label more")
     return Training(out, card, budget.is_interrupted, notes=log.notes, skipped=log.skipped)
 
 

@@ -86,6 +86,14 @@ class Scores(ClassScores):
     by: dict[str, "Scores"] = {}
 
     @property
+    def is_weak(self) -> bool:
+        """Whether guessing would score about as well."""
+        if self.r2 is not None:
+            return self.r2 < 0.15
+        by_chance = 1 / len(self.confusion) if self.confusion else 0.1
+        return (self.f1 or 0) < by_chance + 0.1
+
+    @property
     def named(self) -> dict[str, float]:
         return {name: value for name, value, _ in self.summary}
 

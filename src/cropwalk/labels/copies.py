@@ -1,10 +1,12 @@
 """Copies of one image: identical files, and pictures that look the same."""
 
 import hashlib
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -18,19 +20,27 @@ from cropwalk.imagery.view import Rendering
 from cropwalk.ops import likeness
 
 
+def _middle(path: Path) -> int:
+    with path.open("rb") as file:
+        file.seek(path.stat().st_size // 2)
+        return zlib.crc32(file.read(4096))
+
+
+def _whole(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def originals(scenes: Sequence[Scene]) -> Array:
     """For each scene, the index of the first whose file has the same content."""
-    sizes = [scene.path.stat().st_size for scene in scenes]
-    shared = Counter(sizes)
+    keys: list[object] = [scene.path.stat().st_size for scene in scenes]
+    for digest in (_middle, _whole):  # Each is read only where the one before leaves a doubt.
+        shared = Counter(keys)
+        keys = [
+            (k, digest(s.path)) if shared[k] > 1 else k for k, s in zip(keys, scenes, strict=True)
+        ]
     first: dict[object, int] = {}
-    found = []
-    for index, (scene, size) in enumerate(zip(scenes, sizes, strict=True)):
-        content: object = size
-        if shared[size] > 1:
-            with scene.path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha1").digest()
-        found.append(first.setdefault(content, index))
-    return np.array(found, int)
+    return np.array([first.setdefault(key, index) for index, key in enumerate(keys)], int)
 
 
 def prints(
@@ -38,6 +48,7 @@ def prints(
     renderings: Sequence[Rendering],
     log: Log,
     has_time: Callable[[], bool] = lambda: True,
+    skips_timed: bool = False,
 ) -> Array:
     """Each scene's `likeness` print. It is blank for a mosaic, and for a file that is skipped."""
     found = np.zeros((len(scenes), likeness.RINGS, likeness.ANGLES // 2), np.complex64)
@@ -54,6 +65,7 @@ def prints(
 
     # A camera's own files are grouped by their time as well, so they can wait.
     order = sorted(range(len(scenes)), key=lambda i: scenes[i].capture.time_s is not None)
+    order = [i for i in order if scenes[i].capture.time_s is None or not skips_timed]
     log.progress.stage("Looking for copies")
     with closing(ordered_map(look, order, 2, ahead=4)) as results:
         for count, _ in enumerate(log.sifted(results), 1):

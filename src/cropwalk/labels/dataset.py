@@ -53,8 +53,9 @@ def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Da
 
     # Classes from a table come first only when they were asked for; boxes are the default.
     named = None
-    if task in (None, "classify") and (reading.labels or reading.label_column):
+    if task in (None, "classify"):
         named = plot_crops.labels(layout, reading.label_column, reading.labels, log)
+    if task in (None, "classify") and (reading.labels or reading.label_column):
         named = named or tags.from_tables(files, layout, reading.label_column, log, insists=False)
     found: dict[str, list[Sheet]] = {}
     causes: list[object] = []

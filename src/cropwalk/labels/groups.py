@@ -130,7 +130,7 @@ def grouped_by(
     ]
     stems = [_DERIVED.sub("", PurePosixPath(scene.name).stem) for scene in scenes]
     folders = [scene.name.rpartition("/")[0] for scene in scenes]
-    plots = plots_of(dataset.layout)
+    plots = plots_of(dataset.layout) if dataset.task == "classify" else {}
     same_plot = _equal([plots.get(scene.name) for scene in scenes])
     named = _equal([*zip(folders, stems, strict=True)])
     sure = np.vstack([_equal(originals(scenes).tolist()), named])

@@ -33,6 +33,14 @@ def _says_nothing(folder: str) -> bool:
     return folder.lower() in _CONTAINERS or bool(_SPLIT.fullmatch(folder))
 
 
+def is_in_masks(path: Path) -> bool:
+    """Whether the nearest folder that tells what it holds, within two, tells of masks."""
+    telling = (
+        f for f in path.parts[-2:-4:-1] if f.lower() in _CONTAINERS or MASK_FOLDER.fullmatch(f)
+    )
+    return bool(MASK_FOLDER.fullmatch(next(telling, "")))
+
+
 def named_folders(image: str) -> list[str]:
     """The folders in an image's name, without those of splits and the likes of `images`."""
     return [folder for folder in image.split("/")[:-1] if not _says_nothing(folder)]

@@ -15,7 +15,7 @@ from cropwalk.core.types import UNKNOWN, Array, Boxes, Rect
 from cropwalk.imagery.find import PHOTOS, RASTERS
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.items import Dataset, Labelled
-from cropwalk.labels.layout import MASK_FOLDER, Layout
+from cropwalk.labels.layout import Layout, is_in_masks
 from cropwalk.labels.legend import Legend
 from cropwalk.labels.mask_file import NO_DATA, opened_codes
 from cropwalk.ops.windows import grid
@@ -28,11 +28,7 @@ _ENDING = re.compile(r"[-_. ](mask|masks|label|labels|gt|annotation|seg)$", re.I
 def among(files: Sequence[Path], images: Mapping[str, Path], is_named: bool) -> list[Path]:
     """Those `files` that are masks, by their folder's name or their own, or by the user's word."""
     pictures = [path for path in files if path.suffix.lower() in PHOTOS | RASTERS]
-    marked = {
-        path
-        for path in pictures
-        if _ENDING.search(path.stem) or any(map(MASK_FOLDER.fullmatch, path.parts[-3:-1]))
-    }
+    marked = {path for path in pictures if _ENDING.search(path.stem) or is_in_masks(path)}
     if is_named and not marked:
         marked = {*pictures} - ({*images.values()} if len(files) > 1 else set())
     stems = {path.stem.casefold() for path in images.values() if path not in marked}

@@ -6,10 +6,10 @@ from pathlib import Path, PurePosixPath
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.folders import JOURNAL
 from cropwalk.core.progress import Log, some
-from cropwalk.labels import keys
+from cropwalk.labels import keys, spreadsheet
 from cropwalk.labels.fieldbook import plot_key, read_book
 from cropwalk.labels.layout import Layout
-from cropwalk.labels.spreadsheet import Spreadsheet, is_blank
+from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
 
 
 def crops_in(data: Path) -> Path:
@@ -23,8 +23,10 @@ def crops_in(data: Path) -> Path:
 
 def crop_table(layout: Layout) -> Spreadsheet | None:
     """The `metadata.csv` of crops: it has the columns image, plot and flight."""
-    tables = keys.metadata(layout, None)
-    return next((t for t in tables if None not in (t.find(["plot"]), t.find(["flight"]))), None)
+    paths = (folder / "metadata.csv" for folder in layout.folders_over(layout.folder))
+    if (path := next(filter(Path.is_file, paths), None)) is None:
+        return None
+    return spreadsheet.read(path, lambda names: names >= {"image", "plot", "flight"})
 
 
 def plots_of(layout: Layout) -> dict[str, str]:
@@ -39,8 +41,14 @@ def plots_of(layout: Layout) -> dict[str, str]:
 def labels(layout: Layout, spec: str | None, book: Path | None, log: Log) -> dict[str, list[str]]:
     """`spec` is `COLUMN`, or `COLUMN@FLIGHT,...`. Empty if the images are no crops of plots."""
     is_book = book is not None and book.is_file() and keys.image_table(book) is None
-    if not spec or (book and not is_book) or (table := crop_table(layout)) is None:
+    if (book and not is_book) or (table := crop_table(layout)) is None:
         return {}
+    image = table.find(IMAGE_COLUMNS) or 0
+    homes = {cells[image].rpartition("/")[0] for cells in table.rows.values()}
+    is_as_written = table.header[:3] == ["image", "plot", "flight"] and "" not in homes
+    if not is_as_written or not any(cells[image] in layout.images for cells in table.rows.values()):
+        return {}  # Another kind of data set, or crops that were sorted into class folders.
+    spec = spec or "label"
     plot, flight = table.find(["plot"]) or 0, table.find(["flight"]) or 0
     rows = {name: table.rows[line] for line, name in keys.image_rows(table, layout).items()}
     flights = sorted({cells[flight] for cells in rows.values()})
@@ -55,7 +63,7 @@ def labels(layout: Layout, spec: str | None, book: Path | None, log: Log) -> dic
         elif keys.FOLDER.fullmatch(column):
             return {}
         else:
-            raise FileError(table.path, f"has no column called {column}: {some(table.header, 30)}.")
+            raise _lacking(table.path, column, table.header)
         tied = [f for f in flights if tie in (f, PurePosixPath(f).name, PurePosixPath(f).stem)]
         if tie and len(tied) != 1:
             raise CropwalkError(f"{tie} must name one flight of {table.path}: {some(flights)}.")
@@ -75,6 +83,12 @@ def labels(layout: Layout, spec: str | None, book: Path | None, log: Log) -> dic
     return named
 
 
+def _lacking(path: Path, column: str, columns: list[str]) -> FileError:
+    return FileError(
+        path, f"has no column called {column}. Give --label-column one of {some(columns, 30)}."
+    )
+
+
 def _book_column(path: Path, column: str, crops: Spreadsheet, log: Log) -> dict[str, str]:
     if len(crops.header) <= 3:
         raise CropwalkError(
@@ -83,6 +97,6 @@ def _book_column(path: Path, column: str, crops: Spreadsheet, log: Log) -> dict[
         )
     book = read_book(path, None, None, log)
     if (name := next((n for n in book.columns if n.casefold() == column.casefold()), None)) is None:
-        raise FileError(path, f"has no column called {column}: {some([*book.columns], 30)}.")
+        raise _lacking(path, column, [*book.columns])
     texts = [f"{v:.12g}" if isinstance(v, float) else v or "" for v in book.columns[name]]
     return dict(zip(map(plot_key, book.numbers), texts, strict=True))

@@ -13,6 +13,7 @@ from cropwalk.core.progress import Log
 from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array
 from cropwalk.imagery.find import require_any
+from cropwalk.imagery.pictures import is_large
 from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.view import Rendering
 from cropwalk.models.folder import Model
@@ -76,6 +77,10 @@ def classify(
     log: Log,
 ) -> Classified:
     """Of the photos that could be read."""
+    mosaics = [scene.name for scene, _ in matched if scene.place and is_large(scene)]
+    log.note(
+        "A classifier gives one answer for a whole mosaic (`lodging` gives one a plot)", mosaics
+    )
     sizes = Counter(framed_size(s.rect.height, s.rect.width, looking.framing) for s, _ in matched)
     usual = next((size for size, count in sizes.most_common(1) if count > MANY_WINDOWS), None)
 

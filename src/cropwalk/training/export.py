@@ -58,7 +58,7 @@ def graph_of(net: nn.Module, pixels: Array, is_fixed: bool = False) -> ov.Model:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             traced = torch.jit.trace(net.eval(), example, check_trace=False)  # type: ignore[no-untyped-call]
             return ov.convert_model(traced, example_input=example, input=shape)
-    except (RuntimeError, ov.frontend.OpConversionFailure) as error:
+    except (RuntimeError, TypeError, ov.frontend.OpConversionFailure) as error:
         raise CropwalkError(
             "This network can't be exported for OpenVINO. Choose another."
         ) from error

@@ -1,5 +1,6 @@
 """`results.csv`: UTF-8 with a byte-order mark, which is how Excel knows the encoding."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,11 +9,14 @@ import numpy as np
 from cropwalk.survey.found import Found
 
 BATCH_ROWS = 20_000
+LON_LAT = r"-[0-9.]+;-?[0-9.]+"
+"""How the Field Book app wants a place. It starts with a minus, but can run nothing."""
 
 
 def text_cell(text: str) -> str:
     """Quoted if need be, and with an apostrophe in front if a spreadsheet would run it."""
-    text = f"'{text}" if text.lstrip()[:1] in tuple("=+-@") else text
+    if text.lstrip()[:1] in tuple("=+-@") and not re.fullmatch(LON_LAT, text):
+        text = f"'{text}"
     # Semicolons and tabs part cells in some spreadsheets' settings.
     return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',;"\t\r\n') else text
 

@@ -91,6 +91,7 @@ class _Cells:
         return bool(
             sown.sum() >= max(LEAST_PLOTS, 0.55 * sown.size)
             and min((self.parted > 0)[sown].mean(), self.has_alleys[sown].mean()) >= 0.75
+            and self.contrast > 0.3 * np.nanmedian(self.parted[sown])
             and whole > 0.6
         )
 

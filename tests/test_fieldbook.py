@@ -1,0 +1,113 @@
+import numpy as np
+import openpyxl
+import pytest
+from helpers import write
+
+from cropwalk import FileError
+from cropwalk.core.progress import Log
+from cropwalk.labels.fieldbook import plot_key, plot_order, read_book, read_map
+
+BOOK = "Plot,Variety,Score\n1,Étoile,2.5\n2,Bobwhite,NA\n3,007,.\n"
+COLUMNS = [["Étoile", "Bobwhite", "007"], [2.5, None, None]]
+
+
+def book(path, content, **columns):
+    return read_book(
+        write(path / "book.csv", content), columns.get("plot"), columns.get("variety"), Log()
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        BOOK,
+        BOOK.encode("utf-8-sig"),
+        BOOK.encode("cp1252"),
+        BOOK.replace(",", ";").replace("2.5", "2,5"),
+        "Winter wheat, 2026\n\n" + BOOK.replace("\n2", "\n,,\n\n2") + ",,\n",
+        BOOK.replace("Plot,Variety", "PLOT NO., variety"),
+    ],
+)
+def test_a_book_reads_the_same_however_it_was_saved(tmp_path, content):
+    read = book(tmp_path, content)
+    assert (read.numbers, list(read.columns.values())) == (["1", "2", "3"], COLUMNS)
+    assert read.variety.lower() == "variety"
+
+
+def test_a_workbook_and_a_chinese_book_are_read(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in [
+        ["Trial 4"],
+        [],
+        ["Plot", "Variety", "Score"],
+        [1.0, "Étoile", 2.5],
+        [2, "Bobwhite"],
+        [3, "007"],
+    ]:
+        workbook.active.append(row)
+    workbook.save(tmp_path / "book.xlsx")
+    read = read_book(tmp_path / "book.xlsx", None, None, Log())
+    assert (read.numbers, list(read.columns.values())) == (["1", "2", "3"], COLUMNS)
+    read = book(tmp_path, "小区,品种\n1,济麦22\n2,郑麦9023\n".encode("gb18030"))
+    assert read.columns[read.variety] == ["济麦22", "郑麦9023"]
+
+
+def test_codes_and_numbers_with_thousands_marks_stay_text(tmp_path):
+    read = book(tmp_path, 'plot,a,b,c,c\n1,01,1E5,"1,250",4\n2,12,3,980,-5\n')
+    assert read.columns == {
+        "a": ["01", "12"],
+        "b": ["1E5", "3"],
+        "c": ["1,250", "980"],
+        "c_5": [4, -5],
+    }
+
+
+def test_plot_numbers_match_and_sort_as_they_are_meant():
+    assert {plot_key(text) for text in ("12", "0012", "12.0", "12,00")} == {"12"}
+    assert len({plot_key(text) for text in ("12", "120", "12.1", "12.10", "1.2", "12.000")}) == 6
+    assert sorted(["A10", "a9", "B1"], key=plot_order) == ["a9", "A10", "B1"]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "message"),
+    [
+        ("plot,a\n12,x\n3,y\n0012,z\n", {}, "more than once: 0012"),
+        ("unit,a\n1,x\n", {}, "--plot-column"),
+        ("plot,a\n", {}, "no plots"),
+        (BOOK, {"variety": "line"}, "--variety-column one of Plot, Variety, Score"),
+    ],
+)
+def test_a_book_that_cannot_be_joined_is_refused(tmp_path, content, columns, message):
+    with pytest.raises(FileError, match=message):
+        book(tmp_path, content, **columns)
+
+
+def test_range_and_row_columns_are_a_map_unless_places_repeat(tmp_path):
+    lines = "plot,range,row\n101,1,22\n102,1,23\n201,2,23\n"
+    assert book(tmp_path, lines).as_map().tolist() == [["101", "102"], ["", "201"]]
+    assert book(tmp_path, lines + "301,1,22\n").as_map() is None
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "11,12,13\n16,,14\n",
+        "\ufeff11;12;13\r\n16;border;14\r\n",
+        "North field, 2026\n\n,11,12,13,\n,16,NA,14,\n,,,,\n",
+        '"","V1","V2","V3"\n"1",11,12,13\n"2",16,NA,14\n',
+        "range,1,2,3\n1,11,12,13\n2,16,0,14\n",
+        ",Row 1,Row 2,Row 3\nRange 2,11,12,13\nRange 1,16,.,14\n",
+    ],
+)
+def test_a_map_reads_the_same_with_titles_and_headings(tmp_path, content):
+    matrix = read_map(write(tmp_path / "map.csv", content))
+    assert np.array_equal(matrix, [["11", "12", "13"], ["16", "", "14"]])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("1,2\n3,02\n", "more than once"), (BOOK, "--field-book"), ("", "no matrix")],
+)
+def test_a_map_that_is_none_is_refused(tmp_path, content, message):
+    with pytest.raises(FileError, match=message):
+        read_map(write(tmp_path / "map.csv", content))

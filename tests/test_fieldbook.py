@@ -63,7 +63,8 @@ def test_codes_and_numbers_with_thousands_marks_stay_text(tmp_path):
 
 
 def test_plot_numbers_match_and_sort_as_they_are_meant():
-    assert {plot_key(text) for text in ("12", "0012", "12.0", "12,00")} == {"12"}
+    assert {plot_key(text) for text in ("12", "0012", "12.0", "12,00", "1.2e+01")} == {"12"}
+    assert plot_key("1,001") == plot_key("1.001") == "1001"
     assert len({plot_key(text) for text in ("12", "120", "12.1", "12.10", "1.2", "12.000")}) == 6
     assert sorted(["A10", "a9", "B1"], key=plot_order) == ["a9", "A10", "B1"]
 
@@ -102,6 +103,11 @@ def test_range_and_row_columns_are_a_map_unless_places_repeat(tmp_path):
 def test_a_map_reads_the_same_with_titles_and_headings(tmp_path, content):
     matrix = read_map(write(tmp_path / "map.csv", content))
     assert np.array_equal(matrix, [["11", "12", "13"], ["16", "", "14"]])
+
+
+def test_a_first_range_beside_a_border_plot_is_no_heading(tmp_path):
+    matrix = read_map(write(tmp_path / "map.csv", "border,1,2,3\nborder,6,5,4\n"))
+    assert matrix.tolist() == [["", "1", "2", "3"], ["", "6", "5", "4"]]
 
 
 @pytest.mark.parametrize(

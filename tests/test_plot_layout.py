@@ -152,6 +152,14 @@ def test_plots_the_colour_of_soil_are_found_by_height_or_texture(tmp_path):
         assert_found(result, truth, place)
 
 
+def test_the_drill_rows_of_a_young_crop_are_not_plots(tmp_path):
+    pixels = np.full((560, 460, 3), (140, 115, 95), np.uint8)
+    for tier, row, drill in np.ndindex(3, 6, 7):
+        pixels[40 + 170 * tier :][:130, 40 + 64 * row + 8 * drill :][:, :3] = 60, 110, 50
+    result = cropwalk.plots(write_photo(tmp_path / "a.png", pixels), tmp_path / "out")
+    assert result.columns["x"] == pytest.approx([65.5 + 64 * row for row in range(6)] * 3, abs=4)
+
+
 @pytest.mark.parametrize(
     "pixels",
     [

@@ -190,6 +190,7 @@ def test_crop_rows_of_one_colour_are_one_plot(tmp_path):
     assert cropwalk.plots(image, tmp_path / "a").columns["x"][:6] == pytest.approx(
         41.5 + 24 * np.arange(6), abs=1
     )
+    assert len(cropwalk.plots(image, tmp_path / "d", plot_size="1.4x2.9").trial.plots) == 36
     assert len(cropwalk.plots(image, tmp_path / "b", crop_rows=1).trial.plots) == 78
     with pytest.raises(cropwalk.CropwalkError, match="13 crop rows found don't divide"):
         cropwalk.plots(image, tmp_path / "c", crop_rows=3)

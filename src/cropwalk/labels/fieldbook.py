@@ -1,6 +1,7 @@
 """A trial's field book, with a row for each plot, and its field map: a matrix of plot numbers."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,13 +35,18 @@ VARIETY_COLUMNS = (
 PLACE_COLUMNS = ("range", "rangenumber", "row", "rownumber", "column", "col", "colnumber", "pass")
 NO_PLOT = ("border", "fill", "filler", "guard", "b", "f", "x", "0")
 """What a field map may say of a cell that belongs to no trial."""
+EXCEL_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
 
 Value: TypeAlias = str | float | None
 
 
 def plot_key(text: str) -> str:
-    """One spelling for `12`, `0012` and `12.0`, and for `A12` and `a 12`."""
-    key = "".join(text.casefold().split())
+    """One spelling for `1200`, `01200`, `1200.0`, `1,200` and `1.2e+03`; and `A12` and `a 12`."""
+    key = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", key):
+        key = key[:-4] + key[-3:]
+    elif "e+" in key and (value := number(key)):
+        key = f"{value:.15g}"
     return whole[1] if (whole := re.fullmatch(r"0*([0-9]+)([.,]0{1,2})?", key)) else key
 
 
@@ -59,7 +65,7 @@ def refuse_repeats(path: Path, numbers: Sequence[str]) -> None:
 
 def _values(cells: Sequence[str]) -> list[Value]:
     """Numbers if all are; text as given if any is a code (007, 1E5) or may have thousands marks."""
-    given = {cell for cell in cells if not is_blank(cell)}
+    given = {cell for cell in cells if not (is_blank(cell) or cell in EXCEL_ERRORS)}
     is_code = any(re.search(r"^0[0-9]|[0-9][eE][0-9]|^[0-9]{13}", cell) for cell in given)
     marked = [cell for cell in given if "," in cell]
     in_threes = marked and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in marked)
@@ -146,9 +152,14 @@ def _matrix(rows: list[list[str]]) -> Array:
 def _is_heading(cells: Array, others: Array) -> bool:
     """Whether a first line labels the others: `V1, V2` over numbers, or `1, 2, 3` by a blank."""
     words = [c for c in cells[1:] if number(c) is None and re.search(r"[0-9]", c)]
-    counts = [plot_key(c) for c in cells[1:]] == [str(n + 1) for n in range(len(cells) - 1)]
+    counts = {plot_key(c) for c in cells[1:]} == {str(n) for n in range(1, len(cells))}
     numbered = sum(number(c) is not None for c in others.ravel()) > others.size / 2
-    return numbered and (len(words) == len(cells) - 1 > 0 or (counts and number(cells[0]) is None))
+    # Plots 1, 2, 3 beside a blank are followed by the next plot, and a heading is not.
+    carries_on = (
+        str(len(cells)) in (keys := {*map(plot_key, others[:, 1:].ravel())}) and "1" not in keys
+    )
+    is_count = counts and number(cells[0]) is None and not carries_on
+    return numbered and (len(words) == len(cells) - 1 > 0 or is_count)
 
 
 def read_map(path: Path) -> Array:
@@ -158,7 +169,7 @@ def read_map(path: Path) -> Array:
         matrices, key=lambda m: sum(bool(re.fullmatch(r"[^;\t|]*[0-9]\w*", c)) for c in m.ravel())
     )
     if matrix.size:
-        top, left = _is_heading(matrix[0], matrix[1:]), _is_heading(matrix[:, 0], matrix[:, 1:])
+        top, left = _is_heading(matrix[0], matrix[1:]), _is_heading(matrix.T[0], matrix.T[1:])
         matrix = matrix[int(top) :, int(left) :]
     if {column_key(cell) for cell in matrix[:1].ravel()} & {*PLOT_COLUMNS}:
         raise FileError(path, "is a table with a row for each plot. Give it as --field-book.")

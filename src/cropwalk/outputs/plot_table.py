@@ -59,8 +59,10 @@ def _places(trial: Trial, flight: Flight) -> Columns:
         "row": rows,
     }
     columns["x"], columns["y"] = centres.round(2).T.tolist()
-    if scene.place and not np.isnan(lon_lat := scene.place.lon_lat(centres)).any():
-        columns["lon"], columns["lat"] = lon_lat.round(8).T.tolist()
+    if place := (first := trial.flights[0]).scene.place:
+        lon_lat = place.lon_lat(first.corners_px.mean(axis=1))
+        if not np.isnan(lon_lat).any():
+            columns["lon"], columns["lat"] = lon_lat.round(8).T.tolist()
     if scene.gsd_m:
         columns["length_m"], columns["width_m"] = (
             sides(flight.corners_px * scene.gsd_m).round(2).T.tolist()

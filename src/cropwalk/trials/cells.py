@@ -88,10 +88,14 @@ class _Cells:
         sown = self.sown
         profile = np.nanmean(self.along(40, self.length / 50), axis=2)
         whole = np.nanmedian(np.percentile(profile, 8, axis=0) / profile.mean(axis=0))
+        # Over a whole pitch, so that slanting stripes with no alleys cancel out.
+        cell = self.mean(self.x, self.y, self.pitch, self.length)
+        reach = np.array([-0.5, 0.5])[:, None, None] * (self.length + self.alley)
+        alleys = self.mean(self.x, self.y + reach, self.pitch, self.alley / 2)
         return bool(
             sown.sum() >= max(LEAST_PLOTS, 0.55 * sown.size)
             and min((self.parted > 0)[sown].mean(), self.has_alleys[sown].mean()) >= 0.75
-            and self.contrast > 0.3 * np.nanmedian(self.parted[sown])
+            and np.nanmedian((cell - np.fmin(*alleys))[sown]) > 0.25 * np.median(self.inside[sown])
             and whole > 0.6
         )
 

@@ -9,6 +9,7 @@ from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.view import Rendering
 from cropwalk.trials import align, heights, traits
 from cropwalk.trials.crops import bounds
 from cropwalk.trials.layout import moved, sides, trimmed
@@ -42,12 +43,12 @@ class Reference:
     quads_px: Array
     trim: float
 
-    def flight(self, scene: Scene, shift_px: Array) -> Flight:
+    def flight(self, scene: Scene, rendering: Rendering, shift_px: Array) -> Flight:
         square = self.overview.rendering.scale
         inner = trimmed(self.quads_px * square, self.trim) / square
         to_scene = align.between(self.scene, scene)
         corners, inner = (moved(quads + shift_px, to_scene) for quads in (self.quads_px, inner))
-        return Flight(scene, own_rendering(scene), shift_px, corners, inner)
+        return Flight(scene, rendering, shift_px, corners, inner)
 
     def aligned(self, scene: Scene, log: Log) -> tuple[Flight, Overview]:
         width_px = float(np.median(sides(self.quads_px)[:, 1]))
@@ -73,7 +74,7 @@ class Reference:
             f"{abs(y):.2f} {unit} {'up' if y < 0 else 'down'} from {self.scene.name}: its plots "
             "are shifted to match"
         )
-        return self.flight(scene, shift_px), overview
+        return self.flight(scene, overview.rendering, shift_px), overview
 
 
 def measure_flights(
@@ -94,7 +95,7 @@ def measure_flights(
             if scene is first
             else overview_round(scene, first, reference.quads_px)
         )
-        return reference.flight(scene, np.zeros(2)), overview
+        return reference.flight(scene, overview.rendering, np.zeros(2)), overview
 
     flights = []
     for scene in [first, *others]:
@@ -109,7 +110,9 @@ def measure_flights(
     before = None
     for index, scene in enumerate(surfaces, len(flights) - len(surfaces)):
         surface = (
-            reference.flight(scene, flights[index].shift_px) if index >= 0 else placed(scene)[0]
+            reference.flight(scene, own_rendering(scene), flights[index].shift_px)
+            if index >= 0
+            else placed(scene)[0]
         )
         now = heights.canopy_m(surface, max(scene.gsd_m or [1]))
         if np.isnan(now).all():

@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from cropwalk.core.card import Scaling
 from cropwalk.core.types import Array
 from cropwalk.trials.crops import cuts
 from cropwalk.trials.layout import scaled, sides
@@ -30,7 +31,9 @@ def canopy_m(surface: Flight, gsd_m: float) -> Array:
     """
     zoom = min(gsd_m / PIXEL_M, 1)
     scale = np.multiply(surface.rendering.scale, zoom)
-    rendering = replace(surface.rendering, scale=tuple(scale))
+    level_m = surface.rendering.scaling.low[0]
+    unclipped = Scaling.uniform("float32", 3, level_m - 500, level_m + 500)
+    rendering = replace(surface.rendering, scaling=unclipped, scale=tuple(scale))
     whole, inner = (
         sides(q * surface.rendering.scale) * gsd_m for q in (surface.corners_px, surface.trimmed_px)
     )

@@ -49,7 +49,11 @@ def search(overview: Overview, heights: Array | None, hints: Hints, log: Log) ->
     if hints.gsd_m:
         pitch[0] = DRILL_ROWS_M
         if hints.plot_size_m:
-            pitch = min(hints.plot_size_m) / (hints.crop_rows or 1) * np.array([0.8, 2])
+            width = min(hints.plot_size_m)
+            pitch[:] = (
+                min(0.8 * width / (hints.crop_rows or 1), max(DRILL_ROWS_M, width / 8)),
+                2 * width,
+            )
         pitch *= overview.scale[0] / hints.gsd_m[0]
     valid, cues = overview.valid, overview.cues()
     if hints.surroundings:
@@ -85,7 +89,9 @@ def _as_plots(block: Block, overview: Overview, hints: Hints, log: Log) -> Block
         return block
     pitch = np.median(np.linalg.norm(np.diff(block.centres, axis=1) * (hints.gsd_m or 1), axis=2))
     is_narrow = pitch < (CROP_ROWS_M if hints.gsd_m else np.median(sides(block.quads)[..., 0]) / 4)
-    if size is None and not is_narrow:
+    if size is None and hints.plot_size_m:
+        size = max(round(min(hints.plot_size_m) / float(pitch)), 1)
+    if size == 1 or (size is None and not is_narrow):
         return block
     sizes = [size] if size else range(2, arranging.MOST_CROP_ROWS + 1)
     shown = arranging.grouping(arranging.colour_steps(block, overview), sizes)

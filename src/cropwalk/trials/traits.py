@@ -14,7 +14,7 @@ from cropwalk.trials.layout import at, sides
 from cropwalk.trials.overview import Overview, band_values, yellowness
 from cropwalk.trials.trial import LEAST_SEEN, Flight
 
-ENOUGH_PX = 24
+ENOUGH_PX = 12
 """Plots are measured on the overview if they are this wide in it, and else read again."""
 GREEN_ABOVE = 0.1
 DIFFERENCES = {

@@ -44,14 +44,22 @@ def _hull(block: Block) -> Array:
     return cv2.convexHull(corners.round().astype(np.int32))
 
 
+def _slenderness(block: Block) -> float:
+    length, width = sides(block.quads).T
+    return float(np.median(length / width))
+
+
 def _worth(fits: list[Fit]) -> float:
     """More for more ground, more plots on it, a better fit, and plots of a usual shape."""
     worth = 0.0
     for fit in fits:
-        length, width = sides(fit.block.quads[fit.block.sown]).T
-        slender = np.median(length / width)
+        slender = _slenderness(fit.block)
         shape = 0.2 if slender > MOST_SLENDER else 0.6 if slender < 0.9 else 1
-        worth += shape * fit.explained * np.sqrt(length * width).sum()
+        worth += (
+            shape
+            * fit.explained
+            * np.sqrt(sides(fit.block.quads[fit.block.sown]).prod(axis=1)).sum()
+        )
     return worth
 
 
@@ -107,7 +115,11 @@ def _readings(
     turned = cue.T.copy(), valid.T.copy(), matrix[:, [1, 0, 2]]
     for plane, known, back in (cue, valid, matrix), turned:
         for pitch in axes.pitches(plane, known, least, most):
-            yield _mapped(_fits(plane, known, pitch), back)
+            yield (fits := _mapped(_fits(plane, known, pitch), back))
+            if any(_slenderness(fit.block) > MOST_SLENDER for fit in fits):
+                merged = cv2.blur(plane, (round(pitch), 1))
+                for wider in axes.pitches(merged, known, 2.5 * pitch, most)[:1]:
+                    yield _mapped(_fits(merged, known, wider), back)
 
 
 def _search(cue: Array, valid: Array, least: float, most: float) -> list[Fit]:

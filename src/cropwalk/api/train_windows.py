@@ -26,6 +26,7 @@ from cropwalk.ops.scale import mask_scale, working_scale
 from cropwalk.survey.matching import resampling
 
 WINDOW_PX = {"detect": 1536, "segment": 1024}
+SCRATCH_RATE = 3e-3
 COMPARING_SHARE = 0.1
 """Looking for copies stops when this much of a budget in minutes has gone."""
 
@@ -64,6 +65,8 @@ def fit(setup: Setup, gsd: float | None) -> Save:
         net = registry.build(dataset.task, arch, *sizes, setup.pretrained, backbone)
     kind = detect.Detection if dataset.task == "detect" else segment.Segmentation
     task = kind(training, validation, dataset.classes, net.stride_px, rng)
+    if not setup.pretrained:  # There is nothing in the trunk to spare.
+        task.recipe = replace(task.recipe, trunk_rate=SCRATCH_RATE)
     result = loop.fit(net, task, budget, running.pick_device(setup.device), log.progress)
 
     def save(folder: Path) -> ModelCard:

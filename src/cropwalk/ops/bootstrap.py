@@ -28,10 +28,12 @@ def with_intervals(tally: Tallied, groups: Array, by: Sequence[str] | None = Non
         rng = np.random.default_rng(0)
         draws = [tally.overall(rng.multinomial(len(names), odds)[group]) for _ in range(RESAMPLES)]
         values = {key: np.array([d[key] for d in draws]) for key in draws[0] if key in SUMMARY}
+        # Resampling inflates a calibration error, so an interval is stretched to hold its score.
+        own = tally.overall(np.ones(len(group)))
         extra["intervals"] = {
-            key: tuple(np.nanpercentile(each, [2.5, 97.5]).tolist())
+            key: tuple(np.sort([*np.nanpercentile(each, [2.5, 97.5]), own[key]])[::2].tolist())
             for key, each in values.items()
-            if np.isnan(each).mean() < 0.5
+            if np.isnan(each).mean() < 0.5 and not np.isnan(own[key])
         }
     if by is not None:
         keys = np.array(by)

@@ -13,14 +13,15 @@ import numpy as np
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import Log, some
 from cropwalk.core.types import UNKNOWN, Array
-from cropwalk.labels import yolo
+from cropwalk.labels import spreadsheet, yolo
 from cropwalk.labels.items import class_key
-from cropwalk.labels.sheet import read_text
+from cropwalk.labels.sheet import CLASS_COLUMNS, read_text
 
 COLOUR = 1 << 24
 MOST_UNNAMED = 24
 FILES = ("classes.txt", "labelmap.txt", "class_names.txt", "class_dict.csv", "_classes.csv")
-IGNORED = {"ignore", "ignored", "__ignore__", "void", "unlabelled", "unlabeled", "nodata"}
+IGNORED = {"ignore", "ignored", "void", "unlabelled", "unlabeled", "nodata"}
+_VALUE_COLUMNS = ("pixelvalue", "value", "colour", "color", "hex", "index", "id")
 _APART = r"[\s,;:=()\[\]\"]"
 _VALUE = rf"#[0-9a-fA-F]{{6}}|\d{{1,3}}{_APART}+\d{{1,3}}{_APART}+\d{{1,3}}|\d{{1,5}}"
 _FORMS = (
@@ -40,6 +41,22 @@ def shown(code: int) -> str:
     return f"#{code - COLOUR:06x}" if code >= COLOUR else str(code)
 
 
+def _table_pairs(path: Path) -> list[tuple[str, str]]:
+    """Each row's value or colour, and its class."""
+    table = spreadsheet.read(path, lambda keys: keys & {*CLASS_COLUMNS})
+    tries = [("r", "g", "b"), ("red", "green", "blue"), *zip(_VALUE_COLUMNS, strict=True)]
+    found = [[table.find([name]) for name in names] for names in tries] if table else []
+    if table is None or not (columns := next((c for c in found if None not in c), None)):
+        raise FileError(path, "needs a column called name, and one called value or r, g and b.")
+    pairs = []
+    for line, cells in table.rows.items():
+        value = " ".join(class_key(cells[column or 0]) for column in columns)
+        if not re.fullmatch(_VALUE if len(columns) == 1 else r"\d{1,3} \d{1,3} \d{1,3}", value):
+            raise table.error(line, f"'{value}' is no value or colour")
+        pairs.append((value, cells[table.find(CLASS_COLUMNS) or 0]))
+    return pairs
+
+
 @dataclass(frozen=True)
 class Legend:
     """The `names` of codes, from the file at `path`. `is_listed` if it gave only their order."""
@@ -54,19 +71,17 @@ class Legend:
         tries = (folder / name for folder in folders for name in FILES)
         if (path := next(filter(Path.is_file, tries), None) or yolo.names_file(folders)) is None:
             return cls(None, {})
-        if path.suffix.lower() in (".txt", ".csv"):
+        if path.suffix == ".csv":
+            return cls._of_values(path, _table_pairs(path))
+        if path.suffix.lower() == ".txt":
             lines = [line.strip() for line in read_text(path).splitlines()]
-            lines = [line for line in lines if line.strip(",;") and not line.startswith("# ")]
-            is_header = path.suffix == ".csv" and lines and not re.search(r"\d", lines[0])
+            lines = [line for line in lines if line and not line.startswith("# ")]
             for form in _FORMS:
-                found = [m for line in lines[bool(is_header) :] if (m := form.fullmatch(line))]
+                found = [match for line in lines if (match := form.fullmatch(line))]
                 # `stage 1` and `stage 2` are two names, not one name with two values.
-                names = {match["name"] for match in found}
-                if len(found) == len(lines) - bool(is_header) and len(names) > 1:
+                if len(found) == len(lines) and len({match["name"] for match in found}) > 1:
                     return cls._of_values(path, [(m["value"], m["name"]) for m in found])
-        listed = [name for name in yolo.read_names(path).items() if name[1] != "__ignore__"]
-        first = int(len(listed) > 0 and listed[0][0] == 1 and path.name == "class_names.txt")
-        return cls(path, {code - first: name for code, name in listed}, is_listed=True)
+        return cls(path, yolo.read_names(path), is_listed=True)
 
     @classmethod
     def _of_values(cls, path: Path, pairs: list[tuple[str, str]]) -> "Legend":

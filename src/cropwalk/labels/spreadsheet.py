@@ -51,7 +51,7 @@ def _text(value: object) -> str:
     """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
     if isinstance(value, float):
         return f"{value:.15g}"
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else str(value).replace("\0", "").strip()
     return re.sub(r"^'(?=[-=+@])", "", text) if text[:1] == "'" else text
 
 

@@ -13,6 +13,7 @@ import pyogrio
 import rasterio
 import shapely
 from common import CROPWALK, parser, show, timed
+from scipy.stats import spearmanr
 from shapely.affinity import scale
 
 import cropwalk
@@ -21,7 +22,9 @@ from cropwalk.simulate.trial import PAPER_GSD_M, trial
 
 arguments = parser(__doc__)
 arguments.add_argument("--repeats", type=int, default=3)
-arguments.add_argument("--parts", nargs="*", default=["real", "turned", "none", "paper", "large"])
+arguments.add_argument(
+    "--parts", nargs="*", default=["real", "turned", "none", "heights", "paper", "large"]
+)
 options = arguments.parse_args()
 trials, work = options.data / "trials", options.work
 out = work / "plots"
@@ -137,6 +140,16 @@ def none():
     show(images=len(photos) + 1, accepted=accepted)
 
 
+def heights():
+    columns = cropwalk.plots(
+        WHEAT / "day74.tif", out, dsm=[WHEAT / "day73-dsm.tif", WHEAT / "day74-dsm.tif"],
+        field_book=WHEAT / "field-book.csv", origin="bottom-left", border=1, overwrite=True,
+    ).columns  # fmt: skip
+    for pair in ("down_share", "LODG"), ("height_m", "HT"):
+        values = (np.array(columns[name], float) for name in pair)
+        show(columns=pair, spearman=round(spearmanr(*values, nan_policy="omit")[0], 2))
+
+
 def simulated(name, truth, gsd_m):
     if not (image := work / f"{name}-{gsd_m}.tif").exists():
         truth.save(image, gsd_m)
@@ -159,4 +172,4 @@ def large():
 
 
 for part in options.parts:
-    {each.__name__: each for each in (real, turned, none, paper, large)}[part]()
+    {each.__name__: each for each in (real, turned, none, heights, paper, large)}[part]()

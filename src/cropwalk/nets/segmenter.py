@@ -15,7 +15,8 @@ class Segmenter(nn.Module):
 
     def __init__(self, trunk: Trunk, classes: int) -> None:
         super().__init__()
-        self.trunk = trunk
+        # Edges are drawn by the early stages, so here they learn too.
+        self.trunk = trunk.requires_grad_(True)
         half, quarter, eighth, coarse = trunk.channels
         self.coarse = conv(coarse, eighth)
         self.eighth = separable(eighth, quarter)

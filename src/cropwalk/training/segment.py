@@ -15,7 +15,7 @@ from cropwalk.training.crops import Augmentation, Crops
 from cropwalk.training.loop import Recipe
 from cropwalk.training.store import TileStore
 
-RECIPE = Recipe(trunk_rate=4e-4, head_rate=1e-2, weight_decay=0.05)
+RECIPE = Recipe(trunk_rate=5e-4, head_rate=1e-2, weight_decay=0.05)
 AUGMENTATION = Augmentation(
     crop_px=128, on_object=0.7, balance=1, zoom=0.2, turn=0.6, splice=0.5, colour=0.5
 )

@@ -11,7 +11,7 @@ from cropwalk.ops.answers import Answers
 from cropwalk.ops.bootstrap import with_intervals
 from cropwalk.ops.calibration import sure_threshold
 from cropwalk.ops.class_metrics import AnswerTally, MaskTally
-from cropwalk.training import head
+from cropwalk.training import frozen, head
 
 TAUGHT = 600
 
@@ -23,7 +23,7 @@ def scored(signal, truth, kind, classes, doubts_order=False, error_rate=0.05):
     x, alone = x.astype(np.float32), np.arange(TAUGHT)
     folds = cross_folds(Grouping(alone, alone, alone, ()), 0 * alone)
     problem = head.Problem(truth[:TAUGHT], kind, tuple(classes), folds, doubts_order)
-    fitted = head.fit(head.Features.of([x[:TAUGHT]], [24], problem), problem)
+    fitted = frozen.fit(head.Features.of([x[:TAUGHT]], [24], problem), problem)
     calibration, threshold = fitted.calibrated(error_rate)
     layer = fitted.head
     logits = (x[TAUGHT:] - layer.centre) * layer.gain @ layer.weight + layer.bias

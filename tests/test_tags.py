@@ -89,6 +89,21 @@ def test_boxes_can_be_read_as_lists_of_classes_and_stay_boxes_by_default(tmp_pat
     assert named == {"f1/a.jpg": ["soy", "weed"], "f2/b.jpg": []}
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.csv": "image,label\na.jpg,soy", "test.csv": "image,label\nb.jpg,weed"},
+        {"all.csv": "image,kind,Split\na.jpg,soy,training\nb.jpg,weed,Test"},
+    ],
+)
+def test_a_tables_test_split_is_kept_for_evaluation(tmp_path, files):
+    photos(tmp_path, "a.jpg", "b.jpg")
+    for name, text in files.items():
+        write(tmp_path / name, text)
+    assert read(tmp_path)[2].classes == ("soy",)
+    assert read(tmp_path, "evaluate")[0] == {"b.jpg": ["weed"]}
+
+
 def test_two_tables_that_disagree_are_refused(tmp_path):
     photos(tmp_path, "a.jpg")
     write(tmp_path / "one.csv", "image,label\na.jpg,soy\n")

@@ -107,6 +107,7 @@ def plots(
     `options` are those of `PlotOptions`, such as `field_book`, `field_map`, `origin` and `dsm`.
     """
     log, out = Log(progress), Path(out)
+    crops = crops or (not overwrite and (out / "crops/metadata.csv").exists())
     with trial_run(images, out, PlotOptions(**options), overwrite, log) as (trial, folder):
         columns = write_trial(folder, trial, log, crops=crops)
     return Plots(out, trial, columns, notes=log.notes, skipped=log.skipped)

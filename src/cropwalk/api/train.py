@@ -10,7 +10,7 @@ from cropwalk.api import train_classifier, train_windows
 from cropwalk.api.options import Names, PathLike, name_list, reading, require_positive
 from cropwalk.api.training import Setup
 from cropwalk.core.budget import Budget
-from cropwalk.core.card import CARD_FILE, HEAD_FILE, INT8_FILE, ModelCard
+from cropwalk.core.card import CARD_FILE, HEAD_FILE, ModelCard
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import finish_staged, os_errors, refuse_occupied, staged
 from cropwalk.core.progress import Log, Outcome, Progress
@@ -98,9 +98,8 @@ def train(
         with staged(out) as folder:
             card = save(folder)
             (folder / CARD_FILE).write_text(card.to_json(), "utf-8")
-        for name, is_used in ((HEAD_FILE, card.framing), (INT8_FILE, card.int8)):
-            for path in () if is_used else {out / name, (out / name).with_suffix(".bin")}:
-                path.unlink(missing_ok=True)
+        if not card.framing:  # An earlier model's would hold the features of other photos.
+            (out / HEAD_FILE).unlink(missing_ok=True)
     if card.validation.is_weak:
         log.note("This model is little better than guessing. Train for longer, or label more")
     return Training(out, card, budget.is_interrupted, notes=log.notes, skipped=log.skipped)

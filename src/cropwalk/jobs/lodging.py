@@ -53,9 +53,8 @@ def lodging(
             column = f"COLUMN@{trial.flights[-1].scene.path.stem}"
             log.note(
                 "There is no --model, so the plots have traits but no lodging class. To make one, "
-                "score some plots in a column of the field book, run this with --field-book, and "
-                f'then `cropwalk train RESULTS --label-column "{column}" -o model`, where RESULTS '
-                "is this run's folder"
+                "score some plots in a column of the field book, and run this with --field-book. "
+                f'Then: cropwalk train "{out}" --label-column "{column}" -o model'
             )
         card = looking.model.card if looking else None
         columns = write_trial(folder, trial, log, extra, crops or not looking, card)

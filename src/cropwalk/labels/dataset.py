@@ -51,36 +51,38 @@ def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Da
             for each in (files, mask_files)
         )
 
-    # Classes from a table come first only when they were asked for; boxes are the default.
-    named = None
-    if task in (None, "classify"):
-        named = plot_crops.labels(layout, reading.label_column, reading.labels, log)
-    if task in (None, "classify") and (reading.labels or reading.label_column):
-        named = named or tags.from_tables(files, layout, reading.label_column, log, insists=False)
+    # Classes come before boxes only when they were asked for by name.
+    named: dict[str, list[str]] = {}
+    column, may_classify = reading.label_column, task in (None, "classify")
+    if may_classify:
+        named = plot_crops.labels(layout, column, reading.labels, log)
+    if may_classify and not named and (reading.labels or column):
+        named = tags.from_tables(files, layout, column, log, insists=False)
     found: dict[str, list[Sheet]] = {}
     causes: list[object] = []
     if not (named or (task == "segment" and mask_files)):
         before = len(log.skipped)
         found, orphans = _sheets(files, layout, scenes, reading, log)
         causes = [*log.skipped[before:], *(f"No image: {name}" for name in orphans)]
-    if purpose == "evaluate" and None in splits:  # The label files may have named the splits.
-        splits = _splits_for(purpose, data, layout, log)
-        scenes = [scene for scene in scenes if layout.splits[scene.name] in splits]
-
-    if found or (causes and task != "classify" and not mask_files):
-        dataset = objects.read(scenes, found, layout, task or "detect", reading.background, log)
-        if mask_files and not task:
-            log.note("There are masks too. They are used with --task segment")
-    elif mask_files and task in (None, "segment"):
-        dataset = masks.read(scenes, mask_files, layout, log)
-    elif task in (None, "classify"):
-        column = reading.label_column
+    has_objects = found or (causes and task != "classify" and not mask_files)
+    has_masks = mask_files and task in (None, "segment")
+    if may_classify and not (named or has_objects or has_masks):
         named = (
-            named
-            or tags.from_tables(files, layout, column, log, insists=False)
+            tags.from_tables(files, layout, column, log, insists=False)
             or (not reading.labels and tags.from_folders(scenes, column))
             or tags.from_tables(files, layout, column, log)
         )
+    if None in splits:  # The label files may have named the splits.
+        splits = _splits_for(purpose, data, layout, log)
+        scenes = [scene for scene in scenes if layout.splits[scene.name] in splits]
+
+    if has_objects:
+        dataset = objects.read(scenes, found, layout, task or "detect", reading.background, log)
+        if mask_files and not task:
+            log.note("There are masks too. They are used with --task segment")
+    elif has_masks and not named:
+        dataset = masks.read(scenes, mask_files, layout, log)
+    elif may_classify:
         dataset = tags.read(scenes, named, layout, column, log)
     else:
         dataset = Dataset((), (), task or "detect", layout)

@@ -7,11 +7,12 @@ from pathlib import Path
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log
 from cropwalk.labels import spreadsheet
-from cropwalk.labels.layout import Layout, named_folders
+from cropwalk.labels.layout import Layout, named_folders, split_named
 from cropwalk.labels.sheet import Sheet
 from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
 
 FOLDER = re.compile(r"folder([1-9])")
+SPLIT_COLUMNS = ("split", "subset", "set")
 NONE = "(none)"
 
 
@@ -21,16 +22,19 @@ def image_table(path: Path) -> Spreadsheet | None:
 
 
 def image_rows(table: Spreadsheet, layout: Layout, log: Log | None = None) -> dict[int, str]:
-    """The image that each row is about, if it is in the data set."""
+    """The image that each row is about, if it is in the data set. It learns its split too."""
     column = table.find(IMAGE_COLUMNS) or 0
     written = {line: cells[column] for line, cells in table.rows.items()}
     names = {line: layout.image_of(Sheet(table.path, text)) for line, text in written.items()}
     if log:
         lost = [written[line] or f"line {line}" for line, name in names.items() if not name]
         log.note(f"Rows of {table.path} with no image", lost)
-    for name in filter(None, names.values()):
-        layout.splits[name] = layout.splits[name] or layout.split_of(table.path)
-    return {line: name for line, name in names.items() if name}
+    found = {line: name for line, name in names.items() if name}
+    split, of_file = table.find(SPLIT_COLUMNS), layout.split_of(table.path)
+    for line, name in found.items():
+        said = None if split is None else split_named([table.rows[line][split]])
+        layout.splits[name] = layout.splits[name] or said or of_file
+    return found
 
 
 def metadata(layout: Layout, labels: Path | None) -> list[Spreadsheet]:

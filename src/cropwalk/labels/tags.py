@@ -10,7 +10,7 @@ from cropwalk.core.progress import Log, some
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels import spreadsheet
 from cropwalk.labels.items import Dataset, Labelled, spellings
-from cropwalk.labels.keys import FOLDER, image_rows, image_table
+from cropwalk.labels.keys import FOLDER, SPLIT_COLUMNS, image_rows, image_table
 from cropwalk.labels.layout import Layout, named_folders
 from cropwalk.labels.sheet import CLASS_COLUMNS, class_column, column_key
 from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
@@ -85,7 +85,7 @@ def _parts(cell: str) -> list[str]:
 def _labels(table: Spreadsheet, chosen: str | None) -> dict[int, list[str] | None]:
     """Each row's classes, or None if it is unscored."""
     keys = [column_key(name) for name in table.header]
-    spare = [i for i, key in enumerate(keys) if key and key not in IMAGE_COLUMNS]
+    spare = [i for i, key in enumerate(keys) if key and key not in (*IMAGE_COLUMNS, *SPLIT_COLUMNS)]
     ticks = {cells[i] for cells in table.rows.values() for i in spare}
     if not chosen and len(spare) > 1 and ticks <= {"0", "1", ""}:  # A column for each class.
         return {

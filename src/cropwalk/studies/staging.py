@@ -17,6 +17,7 @@ from cropwalk.imagery.scaling import plain_renderings
 from cropwalk.labels import copies, folds, keys
 from cropwalk.labels.groups import grouped_by
 from cropwalk.labels.items import Dataset
+from cropwalk.labels.targets import is_measured
 from cropwalk.ops.framing import KEPT_PX
 from cropwalk.outputs.table import write_table
 from cropwalk.studies.tables import Paper
@@ -56,7 +57,7 @@ def stage(
 ) -> Staged:
     """The data set's `test` or else `val` split is scored. Without one, a fold is held out."""
     items = dataset.items
-    if dataset.task != "classify" or any(len(item.tags) != 1 for item in items):
+    if any(len(item.tags) != 1 for item in items) or is_measured(dataset):
         raise CropwalkError(f"This study needs one class to each image in {dataset.layout.folder}.")
     scenes, tags = [item.scene for item in items], np.array([item.tags[0] for item in items])
     renderings = plain_renderings(scenes)

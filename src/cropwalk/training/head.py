@@ -1,21 +1,18 @@
-"""A linear head on fixed features, chosen and calibrated by cross-validation."""
+"""A linear head, calibrated on the images that were held out from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cropwalk.core.card import Calibration, Checkpoint, Kind
+from cropwalk.core.card import Calibration, Kind
 from cropwalk.core.types import Array, Folds
 from cropwalk.ops import calibration
 from cropwalk.ops.answers import COVERAGE, Answers, Head, novelty, steps_of
 from cropwalk.ops.class_metrics import AnswerTally
-from cropwalk.ops.ridge import ridge
 
 MOST_KNOWN = 4096
 """How many training photos a model keeps the features of, to tell what is unlike them."""
-ORDER_SLACK = 0.1
-"""Numbered classes are a scale unless that costs more than this in log loss: they may be IDs."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +100,8 @@ class Features:
     views: list[Array]
     centre: Array
     gain: Array
+    early: int = 0
+    """How many of the features come from before the last stage."""
 
     @classmethod
     def of(cls, views: Sequence[Array], widths: Sequence[int], problem: Problem) -> "Features":
@@ -112,38 +111,10 @@ class Features:
         # The floor keeps a feature that hardly ever fires from shouting when it does.
         floored = [(each + 0.1 * np.median(each) + 1e-9) * len(each) for each in stages]
         centre, gain = taught.mean(axis=0), np.concatenate(floored) ** -0.5
-        return cls([(view - centre) * gain for view in views], centre, gain)
+        return cls([(view - centre) * gain for view in views], centre, gain, sum(widths[:-1]))
 
 
-def fit(features: Features, problem: Problem, share: float = 1) -> Fitted:
-    """Ridge regression on all views, of this `share` of the images. The first view is scored."""
-    views, truth, weights = features.views, problem.truth, problem.weights
-    is_kept = np.random.default_rng(0).random(len(truth)) < share
-
-    def solved(rows: Array) -> tuple[Array, Array]:
-        rows = np.tile(
-            np.flatnonzero(rows & is_kept if (rows & is_kept).any() else rows), (len(views), 1)
-        )
-        stacked = np.vstack([view[some] for view, some in zip(views, rows, strict=True)])
-        return ridge(stacked, truth[rows.ravel()], weights[rows.ravel()])
-
-    by_fold = []
-    for held, taught in zip(problem.folds.held, problem.folds.taught, strict=True):
-        slopes, biases = solved(taught)
-        by_fold.append(views[0][held] @ slopes + biases[:, None])
-    scores = np.concatenate(by_fold, axis=1)
-    strength = int(np.argmin([_link(each, problem).losses.mean() for each in scores]))
-    slopes, biases = solved(problem.folds.taught.sum(axis=0) > 0)
-    fitted = linked(scores[strength], slopes[strength], biases[strength], features, problem)
-    if problem.doubts_order:
-        on_scale = _link(scores[strength], problem, own_term=False).losses.mean()
-        unordered = replace(problem, kind="one", doubts_order=False)
-        if on_scale > _link(scores[strength], unordered).losses.mean() + ORDER_SLACK:
-            return fit(features, unordered, share)
-    return replace(fitted, problem=replace(problem, doubts_order=False))
-
-
-def _link(scores: Array, problem: Problem, own_term: bool = True) -> calibration.Link:
+def link_for(scores: Array, problem: Problem, own_term: bool = True) -> calibration.Link:
     """Of the held-out images whose classes could be learnt without them."""
     folds, truth = problem.folds, problem.truth
     fold, held = np.nonzero(folds.held)
@@ -162,7 +133,7 @@ def linked(
     scores: Array, slopes: Array, bias: Array, features: Features, problem: Problem
 ) -> Fitted:
     """A linear head, with the calibration that its held-out `scores` call for folded into it."""
-    folds, link, own = problem.folds, _link(scores, problem), features.views[0]
+    folds, link, own = problem.folds, link_for(scores, problem), features.views[0]
     rows = np.flatnonzero(folds.taught.any(axis=0))
     is_known = np.zeros(len(own), bool)
     is_known[rows[:: -(-len(rows) // MOST_KNOWN)]] = True
@@ -181,11 +152,3 @@ def linked(
     return Fitted(
         problem, head, np.nonzero(folds.held)[1], logits, np.concatenate(unlike), link.losses
     )
-
-
-def learning_curve(features: Features, fitted: Fitted) -> tuple[Checkpoint, ...]:
-    """The scores from fewer photos, which show whether labelling more would pay."""
-    photos = int(fitted.problem.folds.taught.any(axis=0).sum())
-    counts = [n for n in (photos // 16, photos // 8, photos // 4, photos // 2) if 6 <= n <= 600]
-    fits = [(n, fit(features, fitted.problem, n / photos)) for n in counts] + [(photos, fitted)]
-    return tuple(Checkpoint(step=n, loss=each.losses.mean(), score=each.score) for n, each in fits)

@@ -13,14 +13,12 @@ from cropwalk.nets import weights
 from cropwalk.nets.backbone import Backbone, full_name
 from cropwalk.nets.classifiers import NETWORKS
 from cropwalk.ops.framing import KEPT_PX, framed
-from cropwalk.training import classify, head
+from cropwalk.training import classify, frozen, head
 from cropwalk.training.features import Extractor
 from cropwalk.training.head import Problem
 from cropwalk.training.tuning import Bench, Candidate, on_one_fold, tuned
 
 SMALLER_PX = (192, 160, 128)
-RESERVE_S, RESERVE_PHOTO_S = 3.0, 0.003
-"""For fitting the head and saving: once, and for each photo."""
 NO_ROOM = 0.02
 """With a held-out loss below this, nothing could show a gain."""
 LEAST_TUNING_S, LEAST_TUNING_PHOTOS = 90, 120
@@ -89,7 +87,8 @@ class Search:
         budget = self.bench.budget
         if budget.is_interrupted or budget.steps:
             return 0 if budget.is_interrupted else math.inf
-        reserve_s = RESERVE_S + RESERVE_PHOTO_S * len(self.bench.photos)
+        count = len(self.bench.photos)
+        reserve_s = 2.5 + min(0.005 * count, 10 + 0.0012 * count)  # To fit the head, and to save.
         return (of_s or budget.total_s) - budget.spent_s() - reserve_s
 
     def _pass_s(self, extractor: Extractor, framing: Framing, is_mirrored: bool = False) -> float:
@@ -140,7 +139,7 @@ class Search:
             max(LEAST_TUNING_S, 2000 * self._photo_s)
         ):
             problem = on_one_fold(best.fitted.problem)
-            start = head.fit(head.Features.of(views, extractor.net.widths, problem), problem).head
+            start = frozen.fit(head.Features.of(views, extractor.net.widths, problem), problem).head
             other = tuned(bench, extractor.net, best.framing, problem, classify.GENTLE, start)
             tried["fine-tuning"] = other.fitted.gain_over(best.fitted) > 1
             best = other if tried["fine-tuning"] else best
@@ -165,5 +164,5 @@ def _frozen(
     extractor: Extractor, framing: Framing, views: list[Array], problem: Problem
 ) -> Candidate:
     features = head.Features.of(views, extractor.net.widths, problem)
-    fitted = head.fit(features, problem)
-    return Candidate(extractor, framing, fitted, head.learning_curve(features, fitted))
+    fitted = frozen.fit(features, problem)
+    return Candidate(extractor, framing, fitted, frozen.learning_curve(features, fitted))

@@ -68,7 +68,7 @@ def fit(setup: Setup, order: Sequence[str] | None, error_rate: float, has_minute
     extras_s = setup.budget.total_s if has_minutes else UNASKED_S
     if setup.is_paper_recipe and not (has_minutes or setup.budget.steps):
         setup.budget.steps = classify.PAPER_EPOCHS * -(
-            -int(split.taught[0].sum()) // classify.BATCH
+            -int(split.taught[0].sum()) // classify.PAPER.batch
         )
     bench = tuning.Bench(setup.stores[0], setup.budget, running.pick_device(setup.device), rng, log)
     with running.seeded(setup.seed):

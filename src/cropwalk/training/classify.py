@@ -19,8 +19,7 @@ from cropwalk.training.loop import Recipe
 from cropwalk.training.losses import balanced_focal, class_balance
 from cropwalk.training.store import TileStore
 
-BATCH = 16
-MOST_CHECKED = 64
+MOST_CHECKED = 32
 OCCLUSION = 0.25
 """The chance that a rectangle of a photo is hidden."""
 
@@ -32,13 +31,16 @@ class Method:
     recipe: Recipe
     learning_share: float = 1
     has_focal_loss: bool = False
+    batch: int = 8
 
 
 GENTLE = Method(Recipe(trunk_rate=5e-5, head_rate=1e-3, weight_decay=0.05), learning_share=0.6)
 WHOLE = Method(Recipe(trunk_rate=1e-4, head_rate=1e-3, weight_decay=0.05), learning_share=0.9)
 FROM_SCRATCH = Method(Recipe(trunk_rate=3e-3, head_rate=3e-3, weight_decay=0.05))
 PAPER_EPOCHS = 100
-PAPER = Method(Recipe(trunk_rate=1e-3, head_rate=1e-3, weight_decay=1e-4, drops=PAPER_EPOCHS // 2))
+PAPER = Method(
+    Recipe(trunk_rate=1e-3, head_rate=1e-3, weight_decay=1e-4, drops=PAPER_EPOCHS // 2), batch=16
+)
 
 
 class Classification:
@@ -58,7 +60,7 @@ class Classification:
         )
         self._photos, self._problem, self._framing, self._rng = photos, problem, framing, rng
         taught = problem.folds.taught[0]
-        self.checked = min(int(problem.folds.held[0].sum()), MOST_CHECKED)
+        self._batch = method.batch
         self._balance = class_balance(torch.tensor(problem.truth[taught].sum(axis=0)))
         odds = (1 if self._is_focal else problem.weights) * taught  # That loss balances by itself.
         self._odds = odds / odds.sum()
@@ -69,7 +71,7 @@ class Classification:
         self._targets = (truth - self.centre) / self.spread
 
     def batch(self) -> list[Array]:
-        rows = self._rng.choice(len(self._odds), BATCH, p=self._odds)
+        rows = self._rng.choice(len(self._odds), self._batch, p=self._odds)
         photos = [framed(self._photos.rows(row), self._framing) for row in rows]
         size = photos[0].shape[1::-1]
         return [np.stack([self._varied(photo, size) for photo in photos]), self._targets[rows]]

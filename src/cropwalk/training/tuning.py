@@ -19,7 +19,7 @@ from cropwalk.training.features import Extractor
 from cropwalk.training.store import TileStore
 
 MOST_HELD, MOST_KNOWN = 400, 120
-EXPORT_PHOTOS = 80
+EXPORT_PHOTOS = 60
 """Exporting and saving a backbone take about as long as this many photos."""
 
 
@@ -75,7 +75,7 @@ def tuned(
     held, taught = problem.folds.held[0], problem.folds.taught[0]
     is_wanted = held & (np.cumsum(held) <= MOST_HELD) | taught & (np.cumsum(taught) <= MOST_KNOWN)
     progress.stage("Training")
-    with budget.keeping_back(photo_s * (0.6 * is_wanted.sum() + EXPORT_PHOTOS + task.checked)):
+    with budget.keeping_back(photo_s * (0.7 * is_wanted.sum() + EXPORT_PHOTOS)):
         fit = loop.fit(net, task, budget, bench.device, progress)
     net = cast(Classifier, fit.net)
     progress.stage("Calibrating")

@@ -127,6 +127,8 @@ def test_a_detector_holds_out_a_whole_flight_or_else_blocks_with_a_gap(
     assert len(taught) >= 48
     apart = [abs(i - j) for a, i in held for b, j in taught if a == b]
     assert min(apart) > 1 if is_within else not apart
+    named = hold_out(dataset.items, grouped(tmp_path, r"0630(\d\d)")[1])[1]
+    assert ("whole groups" in named) == (flights > 1)
 
 
 def test_check_finds_copies_rare_classes_and_unreadable_files(tmp_path, page):

@@ -28,7 +28,7 @@ def photos(folder, *names):
 def test_class_folders_with_splits_spellings_and_strays(tmp_path):
     photos(tmp_path, "train/Maize/a.jpg", "train/Maize/more/b.jpg", "train/maize./c.jpg")
     photos(tmp_path, "train/稗草/a.jpg", "train/loose.jpg", "test/Maize/a.jpg")
-    write(tmp_path / "metadata.csv", "image,altitude\ntrain/Maize/a.jpg,15\n")
+    write(tmp_path / "metadata.csv", "image,plot,flight\ntrain/Maize/a.jpg,15,June\n")
     named, notes, _ = read(tmp_path)
     assert sorted(named.values()) == [["Maize"]] * 3 + [["稗草"]]
     assert "maize. = Maize" in notes

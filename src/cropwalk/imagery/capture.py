@@ -33,8 +33,9 @@ class Capture:
     @classmethod
     def of(cls, exif: Image.Exif, xmp: bytes) -> "Capture":
         """Tags that are missing or damaged are unknown."""
-        time_s = lon_lat = None
-        with suppress(ValueError, TypeError, KeyError, ZeroDivisionError, OSError, struct.error):
+        time_s = lon_lat = height = None
+        with suppress(ValueError, TypeError, LookupError, ZeroDivisionError, OSError, struct.error):
+            height = _HEIGHT.search(xmp)
             time_s = time_in(
                 str(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal))
             )
@@ -46,5 +47,4 @@ class Capture:
             )
             # A camera with no fix writes zeros.
             lon_lat = (lon, lat) if abs(lon) <= 180 and abs(lat) <= 90 and (lon or lat) else None
-        height = _HEIGHT.search(xmp)
         return cls(time_s, lon_lat, float(height[1]) if height else None)

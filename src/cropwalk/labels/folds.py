@@ -29,7 +29,7 @@ def cross_folds(grouping: Grouping, strata: Array, cuts_all: bool = False) -> Fo
     share = counts / totals.clip(1)
     # A class of one or two images has no fair score in any case.
     is_cut = (share[:, totals > 2] > MOST_OF_A_CLASS).any(axis=1)
-    is_cut |= cuts_all or len(counts) < LEAST_GROUPS
+    is_cut |= cuts_all or len(counts) < (2 if grouping.is_named else LEAST_GROUPS)
 
     fold = np.zeros(len(group), int)
     near = np.zeros((FOLDS, len(group)), bool)

@@ -43,6 +43,8 @@ class Grouping:
     unit: Array
     place: Array
     causes: tuple[str, ...]
+    is_named: bool = False
+    """The user named the groups, so they are kept whole even at a cost in training data."""
 
     @property
     def resampled(self) -> Array:
@@ -155,4 +157,4 @@ def grouped_by(
         )
     group = likeness.components(len(scenes), np.vstack([*links.values()]))
     causes = tuple(cause for cause, pairs in links.items() if len(pairs))
-    return Grouping(group, unit, _sequence(scenes, time_s, position_m), causes)
+    return Grouping(group, unit, _sequence(scenes, time_s, position_m), causes, bool(key))

@@ -9,7 +9,8 @@ from cropwalk.core.progress import Log, some
 from cropwalk.labels import keys, spreadsheet
 from cropwalk.labels.fieldbook import plot_key, read_book
 from cropwalk.labels.layout import Layout
-from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
+from cropwalk.labels.sheet import column_key
+from cropwalk.labels.spreadsheet import Spreadsheet, is_blank
 
 
 def crops_in(data: Path) -> Path:
@@ -43,13 +44,16 @@ def labels(layout: Layout, spec: str | None, book: Path | None, log: Log) -> dic
     is_book = book is not None and book.is_file() and keys.image_table(book) is None
     if (book and not is_book) or (table := crop_table(layout)) is None:
         return {}
-    image = table.find(IMAGE_COLUMNS) or 0
-    homes = {cells[image].rpartition("/")[0] for cells in table.rows.values()}
-    is_as_written = table.header[:3] == ["image", "plot", "flight"] and "" not in homes
-    if not is_as_written or not any(cells[image] in layout.images for cells in table.rows.values()):
+    image, plot, flight = (table.find([name]) or 0 for name in ("image", "plot", "flight"))
+
+    def is_in_place(cells: list[str]) -> bool:
+        home = column_key(cells[image].rpartition("/")[0])
+        is_flights = home and home[:40] == column_key(cells[flight].rsplit(".", 1)[0])[:40]
+        return bool(is_flights) and cells[image] in layout.images
+
+    if not any(map(is_in_place, table.rows.values())):
         return {}  # Another kind of data set, or crops that were sorted into class folders.
     spec = spec or "label"
-    plot, flight = table.find(["plot"]) or 0, table.find(["flight"]) or 0
     rows = {name: table.rows[line] for line, name in keys.image_rows(table, layout).items()}
     flights = sorted({cells[flight] for cells in rows.values()})
     named: dict[str, list[str]] = {}

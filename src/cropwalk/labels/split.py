@@ -76,7 +76,9 @@ def _best_fold(items: Sequence[Labelled], grouping: Grouping, has_labels: Array)
         size, shares = every.held.mean(axis=1), every.held @ counts / counts.sum(axis=0)
         is_fit = shares.any(axis=1) & (every.taught @ counts).any(axis=1)
         if not cuts_all:
-            is_fit &= (size >= LEAST_SHARE) & (size <= MOST_SHARE)
+            is_fit &= (
+                size <= 0.5 if grouping.is_named else (size >= LEAST_SHARE) & (size <= MOST_SHARE)
+            )
         if is_fit.any():
             unlike = ((shares - 1 / folds.FOLDS) ** 2).mean(axis=1) + (~every.taught).mean(
                 axis=1

@@ -72,7 +72,12 @@ def write_report(
         for name in table.shown
     ]
     leading = next(
-        (name for name in (*table.extra, *LEADING) if name in table.shown), table.shown[0]
+        (
+            name
+            for name in (*sorted(table.extra, key="value".__ne__), *LEADING)
+            if name in table.shown
+        ),
+        table.shown[0],
     )
     write_page(
         path,

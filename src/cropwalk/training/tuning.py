@@ -67,6 +67,9 @@ def tuned(
     if start:
         slopes = start.weight * start.gain[:, None] / task.spread
         bias = (start.bias - task.centre) / task.spread - start.centre @ slopes
+        if problem.kind in ("one", "ordered"):
+            # A softmax ignores what all logits share, but the focal loss's sigmoids don't.
+            slopes, bias = slopes - slopes.mean(axis=1, keepdims=True), bias - bias.mean()
         net.start_from(slopes, bias, start.known / start.gain + start.centre)
     sizes = np.cumsum([each.numel() for each in trunk.parameters()])
     for each, before in zip(trunk.parameters(), sizes, strict=True):

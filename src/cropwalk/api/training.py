@@ -56,7 +56,8 @@ class Setup:
 
     def grouping(self, scenes: Sequence[Scene], prints: Array) -> Grouping:
         grouping = grouped_by(self.group_by, scenes, prints, self.dataset, self.labels, self.log)
-        self.log.note(grouping.words)
+        if len(scenes) > 1:
+            self.log.note(grouping.words)
         return grouping
 
     def begin(self) -> None:

@@ -64,6 +64,8 @@ class Grouping:
     def words(self) -> str:
         by = f", by {', '.join(self.causes)}" if self.causes else ", as nothing links them"
         count = len(np.unique(self.group))
+        if len(self.group) == 1:
+            return "One image is one group"
         return f"{len(self.group):,} images form {count:,} group{'s' * (count > 1)}{by}"
 
 

@@ -88,7 +88,7 @@ class Search:
         if budget.is_interrupted or budget.steps:
             return 0 if budget.is_interrupted else math.inf
         count = len(self.bench.photos)
-        reserve_s = 2.5 + min(0.005 * count, 10 + 0.0012 * count)  # To fit the head, and to save.
+        reserve_s = 2.5 + min(0.005 * count, 5 + 0.0008 * count)  # To fit the head, and to save.
         return (of_s or budget.total_s) - budget.spent_s() - reserve_s
 
     def _pass_s(self, extractor: Extractor, framing: Framing, is_mirrored: bool = False) -> float:

@@ -66,7 +66,7 @@ def demo(
     except MissingBackboneError:
         progress.note("The pretrained backbone is out of reach, so the demo trains from scratch")
         training = fit(labelled, out / "model", minutes=minutes, pretrained=False)
-        fit = partial(fit, pretrained=False, steps=20)
+        fit = partial(fit, pretrained=False, steps=80)
     prediction = predict(training.folder, mosaic, out / "survey", overwrite=True, progress=progress)
     truth = dict(zip(CLASSES, np.bincount(stand.trees.label).tolist(), strict=True))
     return Demo(training, prediction, truth, *_lodging(out / "lodging", fit, progress))

@@ -56,8 +56,9 @@ def graph_of(net: nn.Module, pixels: Array, is_fixed: bool = False) -> ov.Model:
     shape = list(example.shape) if is_fixed else [1, -1, -1, example.shape[3]]
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            # The graph outlives the trace, so it gets weights of its own.
             traced = torch.jit.trace(net.eval(), example, check_trace=False)  # type: ignore[no-untyped-call]
-            return ov.convert_model(traced, example_input=example, input=shape)
+            return ov.convert_model(traced, example_input=example, input=shape, share_weights=False)
     except (RuntimeError, TypeError, ov.frontend.OpConversionFailure) as error:
         raise CropwalkError(
             "This network can't be exported for OpenVINO. Choose another."

@@ -12,31 +12,32 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino as ov
 
-__all__ = ["HAS_INT8", "Compiled", "float_precision", "ov", "read_graph"]
+__all__ = ["CORE", "HAS_INT8", "Compiled", "float_precision", "ov", "read_graph"]
 
 HAS_INT8 = platform.machine().lower() in ("x86_64", "amd64")
 """The processors for which the int8 networks are made."""
 MOST_STREAMS = 4
 """Each stream holds one window's activations. Further cores work inside the streams."""
+CORE = ov.Core()
+"""One for good. With several, the CPU plugin can be unloaded, and a later Ctrl-C then crashes."""
 _BINDINGS = threading.Lock()
 """OpenVINO's bindings can deadlock when two threads pass their first arrays at the same moment."""
 
 
 def read_graph(path: Path) -> ov.Model:
     """A graph and the weights beside it, from bytes so that any path works."""
-    return ov.Core().read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
+    return CORE.read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
 
 
 def float_precision() -> str:
-    return "bf16" if "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+    return "bf16" if "BF16" in CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
 
 
 class Compiled:
     """A graph from (H, W, bands) pixels to a raw output. Up to `streams` threads may call it."""
 
     def __init__(self, graph: ov.Model, precision: str = "f32") -> None:
-        core = ov.Core()
-        self.streams: int = min(core.get_property("CPU", "RANGE_FOR_STREAMS")[1], MOST_STREAMS)
+        self.streams: int = min(CORE.get_property("CPU", "RANGE_FOR_STREAMS")[1], MOST_STREAMS)
         settings = {
             "PERFORMANCE_HINT": "THROUGHPUT",
             "NUM_STREAMS": str(self.streams),
@@ -50,7 +51,7 @@ class Compiled:
             sized = graph.clone()
             if shape:
                 sized.reshape([1, *shape])
-            return core.compile_model(sized, "CPU", settings), threading.local()
+            return CORE.compile_model(sized, "CPU", settings), threading.local()
 
         self._compiled = compiled
 

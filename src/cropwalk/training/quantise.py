@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from cropwalk.core.types import Array
-from cropwalk.core.vino import ov
+from cropwalk.core.vino import CORE, ov
 
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
 _ops = ov.opset13
@@ -28,7 +28,7 @@ def _statistics(graph: ov.Model, samples: Iterable[Array]) -> list[tuple[float, 
     """The least, the greatest and each channel's mean of every convolution's input."""
     inputs = [_ops.result(node.input_value(0)) for node in _convolutions(graph)]
     probe = ov.Model(inputs, graph.get_parameters())
-    compiled = ov.Core().compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = CORE.compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     seen = [
         [(x.min(), x.max(), x.mean(axis=(0, 2, 3))) for x in compiled(pixels[None]).to_tuple()]
         for pixels in samples

@@ -21,7 +21,7 @@ from cropwalk.core.progress import Log
 from cropwalk.imagery.place import WGS84, Place, reproject
 from cropwalk.outputs.gis import write_layer
 from cropwalk.simulate.trial import CLASSES, CRS, trial
-from cropwalk.trials.crops import plot_crop
+from cropwalk.trials.crops import plot_crops
 
 TRUTH = trial([3.7] * 5, 8, seed=1, degrees=8)
 ORDER = TRUTH.numbers.argsort(axis=None)
@@ -103,7 +103,8 @@ def test_crops_are_trimmed_upright_and_listed(storm):
     pixels = np.array(Image.open(storm.folder / "crops/before/3.png"))
     assert np.allclose(pixels.shape, (1.2 / 0.08, 3.4 / 0.08, 3), atol=2)
     assert np.allclose(pixels.mean(axis=(0, 1)), TRUTH.colour[0, 2], rtol=0.03)
-    assert np.abs(plot_crop(storm.trial.flights[0], 2).pixels - pixels.astype(int)).max() <= 1
+    crop = dict(plot_crops(storm.trial.flights[0]))[2]
+    assert np.abs(crop.pixels - pixels.astype(int)).max() <= 1
 
 
 def test_indices_come_from_the_files_own_values_and_skip_nodata(files, tmp_path):

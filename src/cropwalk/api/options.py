@@ -16,6 +16,11 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str]
 
 
+def paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
+    several = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    return [Path(path) for path in several]
+
+
 def name_list(names: Names | None) -> list[str] | None:
     """From `"blue,green,red"` or a sequence of names."""
     return names.split(",") if isinstance(names, str) else list(names) if names else None

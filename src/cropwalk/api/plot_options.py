@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import shapely
 
-from cropwalk.api.options import Names, PathLike, require_positive
+from cropwalk.api.options import Names, PathLike, paths, require_positive
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.types import Array
 from cropwalk.trials.numbering import ORIGINS
@@ -32,11 +32,6 @@ def _numbers(name: str, given: Numbers, counts: tuple[int, ...], form: str, leas
     if len(values) not in counts or not (is_whole and ((least <= values) & (values < 1e9)).all()):
         raise CropwalkError(f"--{name} must be {form}, but is {given}.")
     return values
-
-
-def paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:
-    several = isinstance(given, Sequence) and not isinstance(given, str)
-    return [Path(p) for p in given] if several else [Path(given)] if given else []  # type: ignore[arg-type, union-attr]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +81,7 @@ class PlotOptions:
     @property
     def files(self) -> list[Path]:
         given = self.field_book, self.field_map, self.area, self.polygons, self.dsm
-        return [path for each in given for path in paths(each)]
+        return [path for each in given for path in paths(each or ())]
 
     @property
     def settings(self) -> list[str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cropwalk.api.options import PathLike
-from cropwalk.api.plot_options import PlotOptions, paths
+from cropwalk.api.options import PathLike, paths
+from cropwalk.api.plot_options import PlotOptions
 from cropwalk.api.results import Results
 from cropwalk.api.trial import read_trial
 from cropwalk.core.card import ModelCard

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cropwalk.api.options import Names, PathLike, name_list, require_share
+from cropwalk.api.options import Names, PathLike, name_list, paths, require_share
 from cropwalk.api.results import Answer, Prediction
 from cropwalk.api.surveying import Settings, Survey, surveying
 from cropwalk.core.errors import CropwalkError
@@ -36,7 +36,6 @@ def predict(
     """
     require_share(min_confidence=min_confidence)
     log, out = Log(progress), Path(out)
-    paths = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
     with os_errors(out):
         loaded = Model.load(Path(model))
         card = loaded.card
@@ -46,7 +45,7 @@ def predict(
             )
         least = card.threshold if min_confidence is None else max(min_confidence, LEAST_CONFIDENCE)
         settings = Settings(least, name_list(bands), gsd, pixel_range, window)
-        files = named_images([Path(path) for path in paths])
+        files = named_images(paths(inputs))
         scenes = inspect_all(files, settings.bands, log)
         with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as survey:
             found = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task](survey)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cropwalk.api.options import name_list
+from cropwalk.api.options import name_list, paths
 from cropwalk.api.plot_layout import Plan, lay_out, showing
-from cropwalk.api.plot_options import PlotOptions, paths
+from cropwalk.api.plot_options import PlotOptions
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import Log, some
 from cropwalk.imagery.find import inspect, inspect_all
@@ -30,7 +30,7 @@ def _scenes(
         raise log.skipped[0]
     if options.gsd:
         scenes = [replace(scene, gsd_m=(options.gsd, options.gsd)) for scene in scenes]
-    surfaces = [inspect(path, path.name) for path in paths(options.dsm)]
+    surfaces = [inspect(path, path.name) for path in paths(options.dsm or ())]
     for surface in surfaces:
         if (
             len(set(surface.bands.values())) > 1

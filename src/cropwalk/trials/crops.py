@@ -62,9 +62,3 @@ def cuts(scene: Scene, rendering: Rendering, quads_px: Array) -> Iterator[tuple[
 def plot_crops(flight: Flight, rendering: Rendering | None = None) -> Iterator[tuple[int, Patch]]:
     """Each plot's index and its trimmed, upright crop, in the order that is quickest to read."""
     return cuts(flight.scene, rendering or flight.rendering, flight.trimmed_px)
-
-
-def plot_crop(flight: Flight, index: int, rendering: Rendering | None = None) -> Patch:
-    """One plot's crop. It opens the image for itself, so take many from `plot_crops`."""
-    ((_, crop),) = cuts(flight.scene, rendering or flight.rendering, flight.trimmed_px[[index]])
-    return crop

@@ -24,7 +24,7 @@ import cropwalk
 from cropwalk.imagery.place import Place
 from cropwalk.imagery.raster import Raster
 from cropwalk.simulate.forest import CLASSES, PLACE, forest
-from cropwalk.survey.journal import open_journal
+from cropwalk.survey.journal import fingerprint, open_journal
 
 
 @pytest.mark.parametrize("window", [64, 112, 300, 4096])
@@ -219,7 +219,7 @@ def test_a_table_open_in_excel_costs_no_work(model, mosaic, clean, tmp_path, mon
 
 
 def test_two_runs_cannot_share_a_folder(model, mosaic, tmp_path):
-    with open_journal(tmp_path, "other", False):
+    with open_journal(tmp_path, fingerprint({}, "other"), False):
         assert "Another run" in command("predict", model, mosaic, "-o", tmp_path).stderr
 
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cropwalk.api.options import Names, PathLike, name_list, reading
+from cropwalk.api import survey_files
+from cropwalk.api.options import Names, PathLike, reading
 from cropwalk.api.results import Results
-from cropwalk.api.surveying import Settings, Survey, surveying
+from cropwalk.api.survey_options import SurveyOptions
+from cropwalk.api.surveying import Survey, surveying_scenes
 from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import os_errors
@@ -67,6 +69,7 @@ def evaluate(
     labels: PathLike | None = None,
     label_column: str | None = None,
     background: str | None = None,
+    screen: PathLike | None = None,
     gsd: float | None = None,
     bands: Names | None = None,
     pixel_range: tuple[float, float] | None = None,
@@ -83,8 +86,10 @@ def evaluate(
         loaded = Model.load(Path(model))
         card = loaded.card
         how = reading(card.task, labels, label_column, bands, background or card.background)
-        least = LEAST_CONFIDENCE if card.task == "detect" else card.threshold
-        settings = Settings(least, name_list(bands), gsd, pixel_range)
+        options = SurveyOptions(
+            min_confidence=LEAST_CONFIDENCE if card.task == "detect" else None, screen=screen,
+            gsd=gsd, bands=bands, pixel_range=pixel_range, device=device, overwrite=overwrite,
+        )  # fmt: skip
         dataset = _read(Path(data), how, card, log)
         truth = _matched(dataset, card, Path(data), log)
         scenes = [item.scene for item in dataset.items]
@@ -92,10 +97,10 @@ def evaluate(
         values = (
             np.array(keys.values(by, [*place], dataset.layout, how.labels, log)) if by else None
         )
-        settings = replace(settings, labels_digest=_digest(truth, by, group_by))
+        digest = _digest(truth, by, group_by)
         files = {scene.name: scene.path for scene in scenes}
         score = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task]
-        with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as survey:
+        with surveying_scenes(loaded, files, scenes, out, options, log, digest) as survey:
             scenes, renderings = map(list, zip(*survey.matched, strict=True))
             prints = copies.prints(scenes, renderings, log, skips_timed=True)
             grouping = grouped_by(group_by, scenes, prints, dataset, how.labels, log)
@@ -154,7 +159,7 @@ def _digest(truth: _Truth, *options: object) -> str:
 
 @contextmanager
 def _boxes(survey: Survey, truth: _Truth) -> Iterator[_Scored]:
-    with survey.boxes() as (surveyed, folder):
+    with survey_files.boxes(survey) as (surveyed, folder):
         names = [found.scene.name for found in surveyed]
         own = [truth.items[name].boxes for name in names]
         true = [Boxes.of(boxes.xyxy_px, truth.index[boxes.label]) for boxes in own]
@@ -165,7 +170,7 @@ def _boxes(survey: Survey, truth: _Truth) -> Iterator[_Scored]:
 
 @contextmanager
 def _answers(survey: Survey, truth: _Truth) -> Iterator[_Scored]:
-    with survey.answers() as (classified, folder):
+    with survey_files.answers(survey) as (classified, folder):
         names, answers = [scene.name for scene in classified.scenes], classified.answers
         items = [truth.items[name] for name in names]
         true = targets.truth_of(items, truth.dataset.classes, truth.classes, answers.kind)
@@ -177,7 +182,7 @@ def _answers(survey: Survey, truth: _Truth) -> Iterator[_Scored]:
 def _masks(survey: Survey, truth: _Truth) -> Iterator[_Scored]:
     table = np.full(256, UNKNOWN, np.uint8)
     table[: len(truth.index)] = truth.index.clip(0, UNKNOWN)
-    with survey.masks() as (surveyed, _, folder):
+    with survey_files.masks(survey) as (surveyed, _, folder):
         items = [truth.items[each.scene.name] for each in surveyed]
         counts = []
         for item, each in zip(items, surveyed, strict=True):

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cropwalk.api.options import Names, PathLike, name_list, paths, require_share
+from cropwalk.api import survey_files
+from cropwalk.api.options import Names, PathLike
 from cropwalk.api.results import Answer, Prediction
-from cropwalk.api.surveying import Settings, Survey, surveying
-from cropwalk.core.errors import CropwalkError
-from cropwalk.core.folders import os_errors
+from cropwalk.api.survey_options import SurveyOptions
+from cropwalk.api.surveying import Survey, surveying
 from cropwalk.core.progress import Log, Progress
-from cropwalk.imagery.find import inspect_all, named_images
 from cropwalk.models.folder import Model
-from cropwalk.ops.decode import LEAST_CONFIDENCE
 from cropwalk.outputs import class_report, survey_report
 
 
@@ -22,11 +20,15 @@ def predict(
     out: PathLike,
     *,
     min_confidence: float | None = None,
+    screen: PathLike | None = None,
+    zones: PathLike | None = None,
+    crs: str | None = None,
     gsd: float | None = None,
     bands: Names | None = None,
     pixel_range: tuple[float, float] | None = None,
     window: int | None = None,
     device: str | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Prediction:
@@ -34,37 +36,29 @@ def predict(
 
     The same call on an unfinished `out` carries on. Unreadable images are listed in `skipped`.
     """
-    require_share(min_confidence=min_confidence)
-    log, out = Log(progress), Path(out)
-    with os_errors(out):
-        loaded = Model.load(Path(model))
-        card = loaded.card
-        if card.task == "segment" and min_confidence is not None:
-            raise CropwalkError(
-                "A segmenter gives every pixel a class. Leave --min-confidence out."
-            )
-        least = card.threshold if min_confidence is None else max(min_confidence, LEAST_CONFIDENCE)
-        settings = Settings(least, name_list(bands), gsd, pixel_range, window)
-        files = named_images(paths(inputs))
-        scenes = inspect_all(files, settings.bands, log)
-        with surveying(loaded, files, scenes, settings, out, overwrite, device, log) as survey:
-            found = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task](survey)
+    options = SurveyOptions(
+        min_confidence=min_confidence, screen=screen, zones=zones, crs=crs, gsd=gsd, bands=bands,
+        pixel_range=pixel_range, window=window, device=device, scheduler=scheduler,
+        overwrite=overwrite,
+    )  # fmt: skip
+    log, out, loaded = Log(progress), Path(out), Model.load(Path(model))
+    card = loaded.card
+    with surveying(loaded, inputs, out, options, log) as survey:
+        found = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task](survey)
     found["masks"] = {name: out / path for name, path in found.get("masks", {}).items()}
     return Prediction(out, card.classes, **found, notes=log.notes, skipped=log.skipped)
 
 
 def _boxes(survey: Survey) -> dict[str, Any]:
     card, log = survey.model.card, survey.log
-    with survey.boxes() as (surveyed, folder):
+    with survey_files.boxes(survey) as (surveyed, folder):
         if seconds := sum(int(found.boxes.alternative.sum()) for found in surveyed):
             log.note(
                 f"Below the model's threshold of {card.threshold}, the table also lists less "
                 f"likely classes of an object: {seconds:,} rows where `alternative` is true. "
                 "The counts and the map have each object once"
             )
-        survey_report.write_report(
-            folder / "report.html", surveyed, card, survey.settings.least, log
-        )
+        survey_report.write_report(folder / "report.html", surveyed, card, survey.least, log)
     return {
         "boxes": {found.scene.name: found.boxes for found in surveyed},
         "lon_lat": {found.scene.name: found.lon_lat for found in surveyed},
@@ -72,8 +66,8 @@ def _boxes(survey: Survey) -> dict[str, Any]:
 
 
 def _answers(survey: Survey) -> dict[str, Any]:
-    with survey.answers() as (classified, folder):
-        least = survey.settings.least
+    with survey_files.answers(survey) as (classified, folder):
+        least = survey.least
         class_report.write_answers(
             folder / "report.html", classified, survey.model.card, least, survey.log
         )
@@ -83,7 +77,7 @@ def _answers(survey: Survey) -> dict[str, Any]:
 
 def _masks(survey: Survey) -> dict[str, Any]:
     card = survey.model.card
-    with survey.masks() as (surveyed, cover, folder):
+    with survey_files.masks(survey) as (surveyed, cover, folder):
         class_report.write_cover(folder / "report.html", surveyed, cover, card, survey.log)
     names = [each.scene.name for each in surveyed]
     shares = [dict(zip(card.classes, row, strict=True)) for row in cover.fraction.tolist()]

@@ -1,7 +1,9 @@
 """The arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
@@ -12,6 +14,7 @@ Data = Annotated[
         metavar="DATA", help="Labelled images: a data set's root, one split's folder or a mosaic."
     ),
 ]
+Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Photos, folders or GeoTIFFs.")]
 Out = Annotated[Path, Option("--out", "-o", metavar="FOLDER", help="Where to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier work in that folder.")]
 Labels = Annotated[
@@ -57,3 +60,26 @@ Backbones = Annotated[Path | None, Option(help="A folder made by `cropwalk fetch
 Recipe = Annotated[
     str, Option(metavar="NAME", help="fast; or paper, for a paper's own optimiser and schedule.")
 ]
+Screen = Annotated[
+    str | None,
+    Option(metavar="MODEL", help="A classifier that picks what the detector sees; or on, or off."),
+]
+
+C = TypeVar("C", bound=Callable[..., None])
+
+
+def with_options_of(other: Callable[..., None], *but: str) -> Callable[[C], C]:
+    """Give a command, in its `**options`, those of another. Typer reads them from its signature."""
+
+    def extended(command: C) -> C:
+        *own, _ = inspect.signature(command).parameters.values()
+        taken = {*but, *(each.name for each in own)}
+        shared = [p for p in inspect.signature(other).parameters.values() if p.name not in taken]
+        every = sorted([*own, *shared], key=lambda each: each.default is not each.empty)
+        command.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+            [each.replace(kind=each.KEYWORD_ONLY) for each in every]
+        )
+        command.__annotations__ = other.__annotations__ | command.__annotations__
+        return command
+
+    return extended

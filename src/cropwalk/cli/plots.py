@@ -1,6 +1,5 @@
 """`cropwalk plots`, and the options that it shares with the jobs that start from plots."""
 
-import inspect
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ from typer.core import TyperCommand
 
 import cropwalk
 from cropwalk.cli.console import running, say
-from cropwalk.cli.options import Bands, Device, Gsd, Out, Overwrite
+from cropwalk.cli.options import Bands, Device, Gsd, Out, Overwrite, with_options_of
 
 
 class SeveralSurfaces(TyperCommand):
@@ -98,6 +97,7 @@ def plots(
     show_plots(result)
 
 
+@with_options_of(plots)
 def lodging(
     *,
     model: Annotated[Path | None, _option("MODEL", "A classifier of plots, from `train`.")] = None,
@@ -111,9 +111,3 @@ def lodging(
             model=model, min_confidence=min_confidence, device=device, **options, progress=progress
         )
     show_plots(result)
-
-
-# Typer reads a command's options from its signature. This one has all those of `plots` too.
-_shared, _own = ([*inspect.signature(each).parameters.values()] for each in (plots, lodging))
-lodging.__signature__ = inspect.Signature([*_shared, *_own[:-1]])  # type: ignore[attr-defined]
-lodging.__annotations__ |= plots.__annotations__

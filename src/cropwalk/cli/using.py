@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import cropwalk
 from cropwalk.cli.console import finish, running, say, show_prediction, show_scores
@@ -15,23 +15,30 @@ from cropwalk.cli.options import (
     Device,
     GroupBy,
     Gsd,
+    Inputs,
     LabelColumn,
     Labels,
     Model,
     Out,
     Overwrite,
     PixelRange,
+    Screen,
 )
 
 
 def predict(
     model: Model,
-    inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Photos, folders or GeoTIFFs.")
-    ],
+    inputs: Inputs,
     out: Out,
     min_confidence: Annotated[
         float | None, Option(metavar="P", help="From 0 to 1. The default was chosen in training.")
+    ] = None,
+    screen: Screen = None,
+    zones: Annotated[
+        Path | None, Option(metavar="FILE", help="Polygons to count in: compartments or fields.")
+    ] = None,
+    crs: Annotated[
+        str | None, Option("--crs", metavar="CRS", help="Of the map layers, such as EPSG:4547.")
     ] = None,
     gsd: Gsd = None,
     bands: Bands = None,
@@ -40,6 +47,9 @@ def predict(
         int | None, Option(metavar="PIXELS", help="Smaller takes less memory.")
     ] = None,
     device: Device = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Of a Dask cluster to work on, or local.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Survey imagery into a table, a map and a report. Run it again to carry on."""
@@ -59,6 +69,7 @@ def evaluate(
     labels: Labels = None,
     label_column: LabelColumn = None,
     background: Background = None,
+    screen: Screen = None,
     gsd: Gsd = None,
     bands: Bands = None,
     pixel_range: PixelRange = None,

@@ -9,10 +9,23 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from cropwalk.core.card import CARD_FILE, FORMAT_VERSION, HEAD_FILE, NETWORK_FILE, ModelCard
+from cropwalk.core.card import (
+    CARD_FILE,
+    FORMAT_VERSION,
+    HEAD_FILE,
+    NETWORK_FILE,
+    ModelCard,
+    TaskName,
+)
 from cropwalk.core.errors import CropwalkError, FileError
-from cropwalk.core.folders import finish_staged
+from cropwalk.core.folders import finish_staged, os_errors
 from cropwalk.ops.answers import Head
+
+_KINDS = {
+    "classify": ("classifier", "folders named by class"),
+    "detect": ("detector", "boxes"),
+    "segment": ("segmenter", "masks"),
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,11 @@ class Model:
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
+        with os_errors(folder):
+            return cls._read(folder)
+
+    @classmethod
+    def _read(cls, folder: Path) -> "Model":
         finish_staged(folder)
         path = folder / CARD_FILE
         if not path.is_file():
@@ -42,6 +60,16 @@ class Model:
             raise FileError(path, f"is damaged ({cause}). Restore it, or train again.") from error
         except (ValueError, KeyError, TypeError) as error:
             raise FileError(path, f"is damaged ({error}). Restore it, or train again.") from error
+
+    def require(self, job: str, *tasks: TaskName) -> "Model":
+        """This model, if it has one of the `tasks` that the `job` can use."""
+        if self.card.task not in tasks:
+            raise CropwalkError(
+                f"{self.folder} is a {_KINDS[self.card.task][0]}, but {job} needs a "
+                f"{' or a '.join(_KINDS[task][0] for task in tasks)}. Train one from "
+                f"{' or '.join(_KINDS[task][1] for task in tasks)}: cropwalk train DATA -o MODEL"
+            )
+        return self
 
     def head(self) -> Head:
         """A classifier's linear layer."""

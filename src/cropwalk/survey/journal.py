@@ -7,10 +7,12 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import JOURNAL, files_below, refuse_occupied, staged
 from cropwalk.core.types import Array
@@ -19,17 +21,27 @@ from cropwalk.core.version import __version__
 _TABLES = """
 create table if not exists run (fingerprint text, finished integer);
 create table if not exists written (name text, digest text, unique (name, digest));
+create table if not exists model (folder text, card text, bands text);
 create table if not exists parts (
     image text, part integer, candidates blob, picture blob, primary key (image, part)
 );
 """
 
 
-def fingerprint(files: Mapping[str, Path], *settings: object) -> str:
-    """Equal for two runs exactly when one may carry on from the other."""
+@dataclass(frozen=True)
+class Run:
+    """The `digest` is equal for two runs exactly when one may carry on from the other."""
+
+    files: Mapping[str, Path]
+    digest: str
+
+
+def fingerprint(files: Mapping[str, Path], *settings: object) -> Run:
     stats = {name: path.stat() for name, path in files.items() if path.exists()}
     inputs = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
-    return hashlib.sha256(json.dumps([__version__, inputs, settings]).encode()).hexdigest()
+    return Run(
+        files, hashlib.sha256(json.dumps([__version__, inputs, settings]).encode()).hexdigest()
+    )
 
 
 def _digest(path: Path) -> str:
@@ -43,6 +55,13 @@ class Journal:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self._folder, self._database = folder, database
         self._reading = threading.Lock()
+
+    def describe(self, folder: Path, card: ModelCard, bands: list[str] | None) -> None:
+        """Record which model looked at the imagery, and what its bands were said to be."""
+        with self._database:
+            self._database.execute("delete from model")
+            row = json.dumps(str(folder.absolute())), card.to_json(), json.dumps(bands)
+            self._database.execute("insert into model values (?, ?, ?)", row)
 
     def done(self) -> set[tuple[str, int]]:
         return set(self._database.execute("select image, part from parts"))
@@ -105,7 +124,7 @@ class Journal:
 
 
 @contextmanager
-def open_journal(folder: Path, fingerprint: str, overwrite: bool) -> Iterator[Journal]:
+def open_journal(folder: Path, wanted: Run, overwrite: bool) -> Iterator[Journal]:
     """The journal of the run with this fingerprint, new or to carry on. It locks the folder."""
     path = folder / JOURNAL
     if not (overwrite or path.exists()):
@@ -120,7 +139,7 @@ def open_journal(folder: Path, fingerprint: str, overwrite: bool) -> Iterator[Jo
             )
             journal = Journal(folder, database)
             run = database.execute("select fingerprint, finished from run").fetchone()
-            is_same = bool(run) and run[0] == fingerprint
+            is_same = bool(run) and run[0] == wanted.digest
             if run and not overwrite:
                 if not is_same:
                     raise CropwalkError(
@@ -136,7 +155,7 @@ def open_journal(folder: Path, fingerprint: str, overwrite: bool) -> Iterator[Jo
                 with database:
                     database.execute("delete from parts")
                     database.execute("delete from run")
-                    database.execute("insert into run values (?, 0)", (fingerprint,))
+                    database.execute("insert into run values (?, 0)", (wanted.digest,))
             try:
                 yield journal
             except CropwalkError:

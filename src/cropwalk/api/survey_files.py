@@ -1,0 +1,46 @@
+"""A survey's table, map and masks. Each function gives their folder, to add the report to."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from cropwalk.api.surveying import Survey
+from cropwalk.outputs import answer_files, gis, mask_files, table
+from cropwalk.survey.classify import Classified
+from cropwalk.survey.found import Found
+from cropwalk.survey.matching import resolutions
+from cropwalk.survey.segment import Segmented
+
+
+@contextmanager
+def boxes(survey: Survey) -> Iterator[tuple[list[Found], Path]]:
+    surveyed, classes = survey.found(), survey.model.card.classes
+    with survey.publishing() as folder, ThreadPoolExecutor(2) as pool:
+        writers = [
+            pool.submit(gis.write_boxes, folder / "results.gpkg", surveyed, classes),
+            pool.submit(table.write_boxes, folder / "results.csv", surveyed, classes),
+        ]
+        yield surveyed, folder
+        for writer in writers:
+            writer.result()
+
+
+@contextmanager
+def masks(survey: Survey) -> Iterator[tuple[list[Segmented], mask_files.Cover, Path]]:
+    surveyed, card = survey.segmented(), survey.model.card
+    own_m = [resolutions(each.scene, card, survey.options.gsd)[0] for each in surveyed]
+    pixel_m2 = np.array([math.prod(sides or [math.nan]) for sides in own_m])
+    with survey.publishing() as folder:
+        yield surveyed, mask_files.write_cover(folder, surveyed, card.classes, pixel_m2), folder
+
+
+@contextmanager
+def answers(survey: Survey) -> Iterator[tuple[Classified, Path]]:
+    classified = survey.classified()
+    with survey.publishing() as folder:
+        answer_files.write_answers(folder, classified)
+        yield classified, folder

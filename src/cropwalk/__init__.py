@@ -14,12 +14,18 @@ if TYPE_CHECKING:
     from cropwalk.api.plots import Plots, plots
     from cropwalk.api.predict import predict
     from cropwalk.api.results import Answer, Prediction
+    from cropwalk.api.thermal import Temperatures, thermal
     from cropwalk.api.train import Training, train
     from cropwalk.core.card import ModelCard
     from cropwalk.core.scores import Scores
     from cropwalk.core.types import Boxes
     from cropwalk.jobs.demo import Demo, demo
     from cropwalk.jobs.lodging import lodging
+    from cropwalk.jobs.spray import Spray, spray
+    from cropwalk.jobs.stage import Stages, stage
+    from cropwalk.jobs.weeds import Weeds, weeds
+    from cropwalk.jobs.wilt import Trees, wilt
+    from cropwalk.reviewing.serve import Review, review
     from cropwalk.studies.study import Study, study
 
 # Each name is imported on first use, so that `import cropwalk` and `--help` answer at once.
@@ -36,6 +42,12 @@ _HOMES = {
     "core.types": ("Boxes",),
     "jobs.demo": ("Demo", "demo"),
     "jobs.lodging": ("lodging",),
+    "jobs.wilt": ("Trees", "wilt"),
+    "jobs.weeds": ("Weeds", "weeds"),
+    "jobs.spray": ("Spray", "spray"),
+    "jobs.stage": ("Stages", "stage"),
+    "api.thermal": ("Temperatures", "thermal"),
+    "reviewing.serve": ("Review", "review"),
     "studies.study": ("Study", "study"),
 }
 
@@ -51,9 +63,15 @@ __all__ = [
     "Plots",
     "Prediction",
     "Progress",
+    "Review",
     "Scores",
+    "Spray",
+    "Stages",
     "Study",
+    "Temperatures",
     "Training",
+    "Trees",
+    "Weeds",
     "__version__",
     "check",
     "demo",
@@ -62,8 +80,14 @@ __all__ = [
     "lodging",
     "plots",
     "predict",
+    "review",
+    "spray",
+    "stage",
     "study",
+    "thermal",
     "train",
+    "weeds",
+    "wilt",
 ]
 
 if not TYPE_CHECKING:

@@ -18,7 +18,13 @@ from cropwalk.cli.options import (
     Overwrite,
 )
 from cropwalk.cli.plots import SeveralSurfaces, lodging, plots, show_plots
+from cropwalk.cli.review import review
+from cropwalk.cli.spray import spray
+from cropwalk.cli.stage import stage
+from cropwalk.cli.thermal import thermal
 from cropwalk.cli.using import evaluate, predict
+from cropwalk.cli.weeds import weeds
+from cropwalk.cli.wilt import wilt
 
 app = typer.Typer(
     help="Imagery and a few labels in; a table, a map and a report out. Try `cropwalk demo`.",
@@ -56,10 +62,9 @@ def demo(out: Out = Path("cropwalk-demo"), overwrite: Overwrite = False) -> None
     show_plots(result.lodging)
 
 
-for job in (lodging, plots):
-    app.command(cls=SeveralSurfaces)(job)
-for verb in (check, train, evaluate, predict, fetch, study):
-    app.command()(verb)
+JOBS = lodging, stage, weeds, spray, wilt
+for verb in (*JOBS, review, plots, thermal, check, train, evaluate, predict, fetch, study):
+    app.command(cls=SeveralSurfaces)(verb)
 
 
 def main() -> None:

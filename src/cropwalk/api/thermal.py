@@ -1,0 +1,5 @@
+class Temperatures: ...
+
+
+def thermal() -> Temperatures:
+    raise NotImplementedError

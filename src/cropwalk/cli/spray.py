@@ -1,0 +1,2 @@
+def spray() -> None:
+    raise NotImplementedError

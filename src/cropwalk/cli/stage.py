@@ -1,0 +1,2 @@
+def stage() -> None:
+    raise NotImplementedError

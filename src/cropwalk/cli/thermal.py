@@ -1,0 +1,2 @@
+def thermal() -> None:
+    raise NotImplementedError

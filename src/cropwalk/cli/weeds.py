@@ -1,0 +1,2 @@
+def weeds() -> None:
+    raise NotImplementedError

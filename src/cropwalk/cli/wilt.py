@@ -1,0 +1,2 @@
+def wilt() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+class Spray: ...
+
+
+def spray() -> Spray:
+    raise NotImplementedError

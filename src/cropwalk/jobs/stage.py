@@ -1,0 +1,5 @@
+class Stages: ...
+
+
+def stage() -> Stages:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+class Weeds: ...
+
+
+def weeds() -> Weeds:
+    raise NotImplementedError

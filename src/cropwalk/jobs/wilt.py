@@ -1,0 +1,5 @@
+class Trees: ...
+
+
+def wilt() -> Trees:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Correcting results and making labels, in the browser."""

@@ -1,0 +1,5 @@
+class Review: ...
+
+
+def review() -> Review:
+    raise NotImplementedError

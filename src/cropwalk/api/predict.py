@@ -9,6 +9,7 @@ from cropwalk.api.options import Names, PathLike
 from cropwalk.api.results import Answer, Prediction
 from cropwalk.api.survey_options import SurveyOptions
 from cropwalk.api.surveying import Survey, surveying
+from cropwalk.api.zoning import Zoning
 from cropwalk.core.progress import Log, Progress
 from cropwalk.models.folder import Model
 from cropwalk.outputs import class_report, survey_report
@@ -42,14 +43,16 @@ def predict(
         overwrite=overwrite,
     )  # fmt: skip
     log, out, loaded = Log(progress), Path(out), Model.load(Path(model))
-    card = loaded.card
+    card, zoning = loaded.card, Zoning.read(zones, crs, log)
     with surveying(loaded, inputs, out, options, log) as survey:
-        found = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task](survey)
+        zoning.check([scene for scene, _ in survey.matched])
+        write = {"classify": _answers, "detect": _boxes, "segment": _masks}[card.task]
+        found = write(survey, zoning)
     found["masks"] = {name: out / path for name, path in found.get("masks", {}).items()}
     return Prediction(out, card.classes, **found, notes=log.notes, skipped=log.skipped)
 
 
-def _boxes(survey: Survey) -> dict[str, Any]:
+def _boxes(survey: Survey, zoning: Zoning) -> dict[str, Any]:
     card, log = survey.model.card, survey.log
     with survey_files.boxes(survey) as (surveyed, folder):
         if seconds := sum(int(found.boxes.alternative.sum()) for found in surveyed):
@@ -58,27 +61,29 @@ def _boxes(survey: Survey) -> dict[str, Any]:
                 f"likely classes of an object: {seconds:,} rows where `alternative` is true. "
                 "The counts and the map have each object once"
             )
-        survey_report.write_report(folder / "report.html", surveyed, card, survey.least, log)
+        zones = zoning.write_boxes(folder, surveyed, card.classes)
+        survey_report.write_report(folder / "report.html", surveyed, card, survey.least, log, zones)
     return {
         "boxes": {found.scene.name: found.boxes for found in surveyed},
         "lon_lat": {found.scene.name: found.lon_lat for found in surveyed},
     }
 
 
-def _answers(survey: Survey) -> dict[str, Any]:
+def _answers(survey: Survey, zoning: Zoning) -> dict[str, Any]:
     with survey_files.answers(survey) as (classified, folder):
-        least = survey.least
+        zones = zoning.write_answers(folder, classified.scenes, classified.answers)
         class_report.write_answers(
-            folder / "report.html", classified, survey.model.card, least, survey.log
+            folder / "report.html", classified, survey.model.card, survey.least, survey.log, zones
         )
     names = [scene.name for scene in classified.scenes]
     return {"answers": dict(zip(names, Answer.each_of(classified.answers), strict=True))}
 
 
-def _masks(survey: Survey) -> dict[str, Any]:
+def _masks(survey: Survey, zoning: Zoning) -> dict[str, Any]:
     card = survey.model.card
     with survey_files.masks(survey) as (surveyed, cover, folder):
-        class_report.write_cover(folder / "report.html", surveyed, cover, card, survey.log)
+        zones = zoning.write_masks(folder, surveyed, card.classes, cover.fraction)
+        class_report.write_cover(folder / "report.html", surveyed, cover, card, survey.log, zones)
     names = [each.scene.name for each in surveyed]
     shares = [dict(zip(card.classes, row, strict=True)) for row in cover.fraction.tolist()]
     return {

@@ -29,6 +29,11 @@ class Results(Outcome):
         """None if no image has a place on Earth."""
         return path if (path := self.folder / "results.gpkg").exists() else None
 
+    @property
+    def zones(self) -> Path | None:
+        """The table of zones, if any were given. `zones.gpkg` lies beside it."""
+        return path if (path := self.folder / "zones.csv").exists() else None
+
 
 @dataclass(frozen=True)
 class Answer:

@@ -19,10 +19,11 @@ from cropwalk.survey.segment import Segmented
 @contextmanager
 def boxes(survey: Survey) -> Iterator[tuple[list[Found], Path]]:
     surveyed, classes = survey.found(), survey.model.card.classes
+    crs = survey.options.crs
     with survey.publishing() as folder, ThreadPoolExecutor(2) as pool:
         writers = [
-            pool.submit(gis.write_boxes, folder / "results.gpkg", surveyed, classes),
-            pool.submit(table.write_boxes, folder / "results.csv", surveyed, classes),
+            pool.submit(gis.write_boxes, folder / "results.gpkg", surveyed, classes, crs),
+            pool.submit(table.write_boxes, folder / "results.csv", surveyed, classes, crs),
         ]
         yield surveyed, folder
         for writer in writers:
@@ -35,12 +36,13 @@ def masks(survey: Survey) -> Iterator[tuple[list[Segmented], mask_files.Cover, P
     own_m = [resolutions(each.scene, card, survey.options.gsd)[0] for each in surveyed]
     pixel_m2 = np.array([math.prod(sides or [math.nan]) for sides in own_m])
     with survey.publishing() as folder:
-        yield surveyed, mask_files.write_cover(folder, surveyed, card.classes, pixel_m2), folder
+        cover = mask_files.write_cover(folder, surveyed, card.classes, pixel_m2, survey.options.crs)
+        yield surveyed, cover, folder
 
 
 @contextmanager
 def answers(survey: Survey) -> Iterator[tuple[Classified, Path]]:
     classified = survey.classified()
     with survey.publishing() as folder:
-        answer_files.write_answers(folder, classified)
+        answer_files.write_answers(folder, classified, survey.options.crs)
         yield classified, folder

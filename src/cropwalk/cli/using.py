@@ -57,6 +57,8 @@ def predict(
     with running() as progress:
         result = cropwalk.predict(**options, progress=progress)
     show_prediction(result)
+    if result.zones:
+        say(f"Zones:  {result.zones}")
     finish(result)
 
 

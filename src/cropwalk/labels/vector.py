@@ -29,7 +29,9 @@ def _to_pixels(crs: str | None, place: Place, xy: Array) -> Array:
     return place.to_pixels(reproject(xy, crs or place.crs, place.crs))
 
 
-def read_polygons(path: Path, log: Log) -> tuple[Array, dict[str, Array], str | None]:
+def read_polygons(
+    path: Path, log: Log, needs_crs: bool = False
+) -> tuple[Array, dict[str, Array], str | None]:
     """The shapes of a file's one layer, its columns and its CRS."""
     try:
         layers = [name for name, shape in pyogrio.list_layers(path) if shape]
@@ -42,9 +44,9 @@ def read_polygons(path: Path, log: Log) -> tuple[Array, dict[str, Array], str | 
     if (empty := shapely.is_missing(shapes) | shapely.is_empty(shapes)).any():
         log.note(f"{empty.sum()} features have no shape and are left out: {path}")
     if not (shapely.get_dimensions(shapes[~empty]) == 2).all():
-        raise FileError(
-            path, "holds points or lines. Draw a polygon or rectangle round each object."
-        )
+        raise FileError(path, "holds points or lines. Draw a polygon or rectangle round each one.")
+    if not meta["crs"] and needs_crs:
+        raise FileError(path, "has no CRS. Assign one in QGIS; a shapefile needs its .prj file.")
     if not meta["crs"]:
         log.note(f"{path} has no CRS, so it is taken to be the raster's")
     return shapes, dict(zip(meta["fields"], fields, strict=True)), meta["crs"]

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from cropwalk.core.types import Array
-from cropwalk.imagery.place import WGS84
 from cropwalk.ops.answers import Answers
 from cropwalk.outputs import gis, table
 from cropwalk.survey.classify import Classified
@@ -26,15 +25,12 @@ def answer_columns(answers: Answers) -> dict[str, Array]:
     return columns | {"unfamiliar": answers.unfamiliar}
 
 
-def write_answers(folder: Path, classified: Classified) -> None:
+def write_answers(folder: Path, classified: Classified, crs: str | None = None) -> None:
     columns = {"image": np.array([scene.name for scene in classified.scenes], object)}
     columns |= answer_columns(classified.answers)
     lon_lat = np.array([scene.lon_lat for scene in classified.scenes])
-    if (is_placed := ~np.isnan(lon_lat[:, 0])).any():
-        import shapely
-
+    if not np.isnan(lon_lat).all():
         columns |= {"lon": lon_lat[:, 0].round(8), "lat": lon_lat[:, 1].round(8)}
-        points = np.asarray(shapely.to_wkb(shapely.points(lon_lat[is_placed])))
-        placed = {name: column[is_placed] for name, column in columns.items()}
-        gis.write_layer(folder / "results.gpkg", points, placed, WGS84, shape="Point")
+        columns |= gis.grid_columns(lon_lat, crs)
+        gis.write_points(folder / "results.gpkg", lon_lat, columns, crs)
     table.write_table(folder / "results.csv", columns)

@@ -19,7 +19,12 @@ MOST_LISTED = 200
 
 
 def write_answers(
-    path: Path, classified: Classified, card: ModelCard, least: float, log: Log
+    path: Path,
+    classified: Classified,
+    card: ModelCard,
+    least: float,
+    log: Log,
+    zones: object = None,
 ) -> None:
     answers, labels = classified.answers, classified.answers.labels
 
@@ -46,6 +51,7 @@ def write_answers(
         card=card,
         least=least,
         log=log,
+        zones=zones,
         images=len(answers),
         unsure=int(answers.unsure.sum()),
         unfamiliar=int(answers.unfamiliar.sum()),
@@ -57,7 +63,12 @@ def write_answers(
 
 
 def write_cover(
-    path: Path, surveyed: Sequence[Segmented], cover: Cover, card: ModelCard, log: Log
+    path: Path,
+    surveyed: Sequence[Segmented],
+    cover: Cover,
+    card: ModelCard,
+    log: Log,
+    zones: object = None,
 ) -> None:
     def shown(row: int) -> Card:
         shares = sorted(zip(np.nan_to_num(cover.fraction[row]), card.classes, strict=True))[::-1]
@@ -72,6 +83,7 @@ def write_cover(
         "cover.html",
         card=card,
         log=log,
+        zones=zones,
         images=len(surveyed),
         shares=cover.pixels.sum(axis=0) / max(cover.pixels.sum(), 1),
         areas_m2=None if np.isnan(cover.area_m2).any() else cover.area_m2.sum(axis=0),

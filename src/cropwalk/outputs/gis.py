@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pyogrio
+import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
 
 from cropwalk.core.types import Array
-from cropwalk.imagery.place import reproject
+from cropwalk.imagery.crs import named_crs
+from cropwalk.imagery.place import WGS84, reproject
 from cropwalk.survey.found import Found
 
 _RING = [0, 1, 0, 3, 2, 3, 2, 1, 0, 1]
@@ -48,8 +51,46 @@ def write_layer(
         raise OSError(f"{path.name} could not be written ({error})") from error
 
 
-def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -> None:
-    """One layer, in the first raster's CRS; nothing if no image has a place.
+def grid_columns(lon_lat: Array, crs: str | None) -> dict[str, Array]:
+    """`easting` and `northing` in `--crs`, whatever order its own axes have; none for degrees."""
+    if crs is None or CRS(named_crs(crs)).is_geographic:
+        return {}
+    easting, northing = reproject(lon_lat, WGS84, named_crs(crs)).round(3).T
+    return {"easting": easting, "northing": northing}
+
+
+def write_shapes(
+    path: Path,
+    shapes: Array,
+    source: str,
+    columns: Mapping[str, Array],
+    crs: str | None,
+    layer: str = "results",
+) -> None:
+    """Points or polygons that lie in `source`, as a layer in `--crs` if there is one."""
+    target = source if crs is None else named_crs(crs)
+    shapes = shapely.transform(shapes, lambda xy: reproject(xy, source, target))
+    kind = max(shapely.get_type_id(shapes).tolist(), default=3)
+    if kind == 6:
+        parts, owner = shapely.get_parts(shapes, return_index=True)
+        shapes = np.asarray(shapely.multipolygons(parts, indices=owner))
+    shape = {0: "Point", 3: "Polygon", 6: "MultiPolygon"}[kind]
+    write_layer(path, shapely.to_wkb(shapes), columns, target, layer, shape)
+
+
+def write_points(path: Path, lon_lat: Array, columns: Mapping[str, Array], crs: str | None) -> None:
+    """The rows that have a place, in `--crs` or else WGS84. Add their `grid_columns` beforehand."""
+    is_placed = ~np.isnan(lon_lat[:, 0])
+    placed = {name: column[is_placed] for name, column in columns.items()}
+    target = WGS84 if crs is None else named_crs(crs)
+    points = shapely.points(reproject(lon_lat[is_placed], WGS84, target))
+    write_layer(path, np.asarray(shapely.to_wkb(points)), placed, target, shape="Point")
+
+
+def write_boxes(
+    path: Path, surveyed: Sequence[Found], classes: Sequence[str], asked: str | None = None
+) -> None:
+    """One layer, in the `asked` CRS or the first raster's; nothing if no image has a place.
 
     Rasters in other CRSs are reprojected to it. One that can't be gets a layer of its own.
     """
@@ -59,7 +100,7 @@ def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -
             continue
         objects, first = found.objects, ~found.boxes.alternative
         corners = place.to_map(objects.xyxy_px[:, _RING].reshape(-1, 2))
-        for crs in [*layers, place.crs]:
+        for crs in [*([named_crs(asked)] if asked else layers), place.crs]:
             if not np.isnan(rings := reproject(corners, place.crs, crs)).any():
                 break
         layers.setdefault(crs, []).append([
@@ -73,5 +114,6 @@ def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -
     for number, (crs, parts) in enumerate(layers.items(), 1):
         polygons, *columns = map(np.concatenate, zip(*parts, strict=True))
         names = "image", "label", "confidence", "lon", "lat", "width_m", "height_m"
-        layer = "results" if number == 1 else f"results_{number}"
-        write_layer(path, polygons, dict(zip(names, columns, strict=True)), crs, layer)
+        fields = dict(zip(names, columns, strict=True))
+        fields |= grid_columns(np.column_stack([fields["lon"], fields["lat"]]), asked)
+        write_layer(path, polygons, fields, crs, "results" if number == 1 else f"results_{number}")

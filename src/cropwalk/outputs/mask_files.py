@@ -78,7 +78,11 @@ def _write_mask(path: Path, each: Segmented, classes: Sequence[str]) -> Array:
 
 
 def write_cover(
-    folder: Path, surveyed: Sequence[Segmented], classes: Sequence[str], pixel_m2: Array
+    folder: Path,
+    surveyed: Sequence[Segmented],
+    classes: Sequence[str],
+    pixel_m2: Array,
+    crs: str | None = None,
 ) -> Cover:
     """The masks, the table, and for images with a place their outlines with the cover."""
     names = _mask_names(surveyed)
@@ -93,12 +97,15 @@ def write_cover(
     }
     if not np.isnan(pixel_m2).all():
         columns["area_m2"] = cover.area_m2.ravel().round(4)
+    if crs:
+        lon_lat = np.repeat([scene.lon_lat for scene in scenes], len(classes), axis=0)
+        columns |= gis.grid_columns(lon_lat, crs)
     table.write_table(folder / "results.csv", columns)
     corners = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
     rings = [s.place.lon_lat(corners * s.rect[2:]) if s.place else corners * np.nan for s in scenes]
     each_row = np.repeat(rings, len(classes), axis=0)
     if (is_placed := ~np.isnan(each_row).any(axis=(1, 2))).any():
-        outlines = shapely.to_wkb(shapely.polygons(each_row[is_placed]))
+        outlines = np.asarray(shapely.polygons(each_row[is_placed]))
         placed = {name: column[is_placed] for name, column in columns.items()}
-        gis.write_layer(folder / "results.gpkg", np.asarray(outlines), placed, WGS84)
+        gis.write_shapes(folder / "results.gpkg", outlines, WGS84, placed, crs)
     return cover

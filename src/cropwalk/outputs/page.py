@@ -19,6 +19,19 @@ def _leaflet(name: str) -> str:
     return (files("xstatic.pkg.leaflet") / "data" / name).read_text("utf-8")
 
 
+def _tick(value: float) -> str:
+    if math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{2 if abs(value) < 1 else 3}g}"
+
+
+def _shade(share: float) -> str:
+    """From pale yellow at 0 to dark red at 1."""
+    return (
+        "#d5dad7" if math.isnan(share) else f"hsl({50 - 50 * share:.0f} 85% {90 - 55 * share:.0f}%)"
+    )
+
+
 def write_page(path: Path, template: str, **values: object) -> None:
     environment = Environment(
         loader=PackageLoader("cropwalk.outputs"),
@@ -31,13 +44,8 @@ def write_page(path: Path, template: str, **values: object) -> None:
         "jpeg": lambda data: f"data:image/jpeg;base64,{base64_text(data)}",
         "score": lambda value: "n/a" if value is None else f"{value:.3f}",
         "percent": lambda share: "n/a" if math.isnan(share) else f"{100 * share:.1f} %",
-        "tick": lambda value: (
-            f"{value:,.0f}"
-            if abs(value) >= 100
-            else f"{value:.2g}"
-            if abs(value) < 1
-            else f"{value:.3g}"
-        ),
+        "tick": _tick,
+        "shade": _shade,
         "number": "{:,}".format,
     }
     environment.globals |= {

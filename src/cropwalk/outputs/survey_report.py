@@ -42,7 +42,12 @@ def _view(found: Found, most: int) -> dict[str, object] | None:
 
 
 def write_report(
-    path: Path, surveyed: Sequence[Found], card: ModelCard, least: float, log: Log
+    path: Path,
+    surveyed: Sequence[Found],
+    card: ModelCard,
+    least: float,
+    log: Log,
+    zones: object = None,
 ) -> None:
     busiest = sorted(surveyed, key=lambda found: -len(found.objects))
     classes = range(len(card.classes))
@@ -68,6 +73,7 @@ def write_report(
         card=card,
         least=least,
         log=log,
+        zones=zones,
         images=len(surveyed),
         totals=counts.sum(axis=0).tolist(),
         listed=list(

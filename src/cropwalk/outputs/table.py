@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cropwalk.outputs.gis import grid_columns
 from cropwalk.survey.found import Found
 
 BATCH_ROWS = 20_000
@@ -40,10 +41,13 @@ def write_table(
             file.write(",".join(map(_cell, row)) + "\n")
 
 
-def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -> None:
+def write_boxes(
+    path: Path, surveyed: Sequence[Found], classes: Sequence[str], crs: str | None = None
+) -> None:
     """Each row is one format operation, which is quicker than the `csv` module."""
     is_placed = any(found.scene.place for found in surveyed)
-    place = "lon,lat,width_m,height_m," if is_placed else ""
+    grid = "".join(f"{name}," for name in grid_columns(np.empty((0, 2)), crs))
+    place = f"lon,lat,{grid}width_m,height_m," if is_placed else ""
     labels = np.array([text_cell(name) for name in classes], object)
     with path.open("w", encoding="utf-8-sig", newline="\r\n") as file:
         file.write(f"image,label,confidence,xmin,ymin,xmax,ymax,{place}alternative\n")
@@ -51,9 +55,11 @@ def write_boxes(path: Path, surveyed: Sequence[Found], classes: Sequence[str]) -
             boxes = found.boxes
             row = text_cell(found.scene.name).replace("%", "%%") + ",%s,%.5f" + ",%.2f" * 4
             columns = [labels[boxes.label], boxes.confidence, *boxes.xyxy_px.T]
-            for values, cell in (
-                ((found.lon_lat, ",%.9f"), (found.size_m, ",%.4f")) if is_placed else ()
-            ):
+            pairs = [(found.lon_lat, ",%.9f"), (found.size_m, ",%.4f")] if is_placed else []
+            if pairs and grid:
+                on_grid = np.column_stack([*grid_columns(found.lon_lat, crs).values()])
+                pairs.insert(1, (on_grid, ",%.3f"))
+            for values, cell in pairs:
                 is_known = not np.isnan(values).all()
                 row += (cell if is_known else ",") * 2
                 columns += list(values.T) if is_known else []

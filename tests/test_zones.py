@@ -13,8 +13,9 @@ import cropwalk
 from cropwalk.api.zoning import Zoning
 from cropwalk.core.progress import Log
 from cropwalk.core.types import UNKNOWN, Rect
-from cropwalk.imagery.footprint import ceded, mended
+from cropwalk.imagery.footprint import ceded
 from cropwalk.imagery.place import WGS84, Place, reproject
+from cropwalk.imagery.shapes import mended
 from cropwalk.models import runtime
 from cropwalk.ops.scanlines import pixels_inside
 from cropwalk.outputs.gis import write_shapes

@@ -62,7 +62,9 @@ def _boxes(survey: Survey, zoning: Zoning) -> dict[str, Any]:
                 "The counts and the map have each object once"
             )
         zones = zoning.write_boxes(folder, surveyed, card.classes)
-        survey_report.write_report(folder / "report.html", surveyed, card, survey.least, log, zones)
+        survey_report.write_report(
+            folder / "report.html", surveyed, card, survey.least, log, zones=zones
+        )
     return {
         "boxes": {found.scene.name: found.boxes for found in surveyed},
         "lon_lat": {found.scene.name: found.lon_lat for found in surveyed},
@@ -73,7 +75,12 @@ def _answers(survey: Survey, zoning: Zoning) -> dict[str, Any]:
     with survey_files.answers(survey) as (classified, folder):
         zones = zoning.write_answers(folder, classified.scenes, classified.answers)
         class_report.write_answers(
-            folder / "report.html", classified, survey.model.card, survey.least, survey.log, zones
+            folder / "report.html",
+            classified,
+            survey.model.card,
+            survey.least,
+            survey.log,
+            zones=zones,
         )
     names = [scene.name for scene in classified.scenes]
     return {"answers": dict(zip(names, Answer.each_of(classified.answers), strict=True))}
@@ -83,7 +90,9 @@ def _masks(survey: Survey, zoning: Zoning) -> dict[str, Any]:
     card = survey.model.card
     with survey_files.masks(survey) as (surveyed, cover, folder):
         zones = zoning.write_masks(folder, surveyed, card.classes, cover.fraction)
-        class_report.write_cover(folder / "report.html", surveyed, cover, card, survey.log, zones)
+        class_report.write_cover(
+            folder / "report.html", surveyed, cover, card, survey.log, zones=zones
+        )
     names = [each.scene.name for each in surveyed]
     shares = [dict(zip(card.classes, row, strict=True)) for row in cover.fraction.tolist()]
     return {

@@ -17,9 +17,13 @@ from cropwalk.survey.segment import Segmented
 
 
 @contextmanager
-def boxes(survey: Survey) -> Iterator[tuple[list[Found], Path]]:
-    surveyed, classes = survey.found(), survey.model.card.classes
-    crs = survey.options.crs
+def boxes(survey: Survey, found: list[Found] | None = None) -> Iterator[tuple[list[Found], Path]]:
+    surveyed, classes = found or survey.found(), survey.model.card.classes
+    if crs := survey.options.crs:
+        survey.log.note(
+            "Boxes in photos keep their pixel coordinates (`wilt` puts each on the map, once)",
+            [each.scene.name for each in surveyed if not each.scene.place],
+        )
     with survey.publishing() as folder, ThreadPoolExecutor(2) as pool:
         writers = [
             pool.submit(gis.write_boxes, folder / "results.gpkg", surveyed, classes, crs),
@@ -31,8 +35,10 @@ def boxes(survey: Survey) -> Iterator[tuple[list[Found], Path]]:
 
 
 @contextmanager
-def masks(survey: Survey) -> Iterator[tuple[list[Segmented], mask_files.Cover, Path]]:
-    surveyed, card = survey.segmented(), survey.model.card
+def masks(
+    survey: Survey, segmented: list[Segmented] | None = None
+) -> Iterator[tuple[list[Segmented], mask_files.Cover, Path]]:
+    surveyed, card = segmented or survey.segmented(), survey.model.card
     own_m = [resolutions(each.scene, card, survey.options.gsd)[0] for each in surveyed]
     pixel_m2 = np.array([math.prod(sides or [math.nan]) for sides in own_m])
     with survey.publishing() as folder:

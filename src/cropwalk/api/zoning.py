@@ -21,9 +21,10 @@ from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.crs import check_crs, named_crs
-from cropwalk.imagery.footprint import Footprint, reprojected
+from cropwalk.imagery.footprint import Footprint, Placing
 from cropwalk.imagery.place import WGS84, reproject
 from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.shapes import reprojected
 from cropwalk.imagery.zones import Zones
 from cropwalk.ops.answers import Answers
 from cropwalk.survey import tally
@@ -45,11 +46,24 @@ def answer_figures(answers: Answers) -> tuple[dict[str, Array], dict[str, Array]
     return counts | {"unsure": answers.unsure}, means
 
 
+def placings_of(scenes: Sequence[Scene], log: Log) -> dict[str, Placing]:
+    """By name: each raster's place, and that of each photo whose camera says where it looked."""
+    placings: dict[str, Placing] = {scene.name: scene.place for scene in scenes if scene.place}
+    if photos := [scene for scene in scenes if not scene.place and scene.capture.lon_lat]:
+        from cropwalk.flight.photo_map import photo_maps
+
+        placings |= photo_maps(photos, log)
+    return placings
+
+
 @dataclass(frozen=True)
 class Zoning:
+    """`together` may give a name, and classes whose figures are also added up under it."""
+
     zones: Zones | None
     crs: str | None
     log: Log
+    together: tuple[str, Sequence[str]] | None = None
 
     @classmethod
     def read(cls, zones: PathLike | None, crs: str | None, log: Log) -> "Zoning":
@@ -170,18 +184,21 @@ class Zoning:
         from cropwalk.outputs.zone_files import write_zones
 
         assert self.zones
+        if self.together:
+            tallies = tuple(each.summed(*self.together) for each in tallies)
         return write_zones(folder, self.zones, tallies, self.crs)
 
     def _ground(
         self, zones: Zones, surveyed: Sequence[Found | Segmented], traced: bool = True
     ) -> tuple[list[int], tally.Ground]:
         """Which images cover known ground, and that ground. Gaps in them are found if `traced`."""
+        placings = placings_of([each.scene for each in surveyed], self.log)
         footprints = {
             i: Footprint.of(each.scene, place, each.rendering.bands)
             if traced
             else Footprint(each.scene, place, shapely.box(*each.scene.rect))
             for i, each in enumerate(surveyed)
-            if (place := each.scene.place)
+            if (place := placings.get(each.scene.name))
         }
         ground = tally.Ground.of(list(footprints.values()), zones.crs)
         self.log.note(

@@ -10,6 +10,7 @@ import shapely
 
 from cropwalk.core.types import Array
 from cropwalk.imagery.crs import unit_m
+from cropwalk.imagery.shapes import cut_to
 
 _NUDGE = (1.3e-6, 0.7e-6)
 """Moves a point off a border, into one of the two zones that share it."""
@@ -51,9 +52,5 @@ class Zones:
 
     def within(self, ground: shapely.Geometry) -> tuple[Array, Array]:
         """Which zones meet the ground, and the part of each that lies on it."""
-        shapely.prepare(ground)
         which = self.tree.query(ground, "intersects")
-        parts = self.shapes[which]
-        cut = ~shapely.contains_properly(ground, parts)
-        parts[cut] = shapely.intersection(parts[cut], ground)
-        return which, parts
+        return which, cut_to(self.shapes[which], ground)

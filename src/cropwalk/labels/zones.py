@@ -10,7 +10,7 @@ from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.crs import local_crs
-from cropwalk.imagery.footprint import mended, reprojected
+from cropwalk.imagery.shapes import mended, reprojected
 from cropwalk.imagery.zones import Zones
 from cropwalk.labels.sheet import column_key
 from cropwalk.labels.vector import cell_text, read_polygons

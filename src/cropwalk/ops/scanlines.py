@@ -49,3 +49,10 @@ def pixels_inside(shapes_px: Array, blocks: Iterable[tuple[Rect, Array]], classe
             before = sums[row + 1, column] - sums[row, column]
             total[:, k] += np.bincount(shape, sign * before, len(total))
     return total
+
+
+def square_sums(flags: Array, side: int) -> Array:
+    """How many of the boolean pixels are set in each square. The last ones may be cut short."""
+    rows, columns = (np.append(np.arange(0, length, side), length) for length in flags.shape)
+    corners = cv2.integral(flags.view(np.uint8))[rows][:, columns]
+    return np.diff(np.diff(corners, axis=0), axis=1)

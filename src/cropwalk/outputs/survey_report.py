@@ -47,7 +47,7 @@ def write_report(
     card: ModelCard,
     least: float,
     log: Log,
-    zones: object = None,
+    **sections: object,
 ) -> None:
     busiest = sorted(surveyed, key=lambda found: -len(found.objects))
     classes = range(len(card.classes))
@@ -73,7 +73,7 @@ def write_report(
         card=card,
         least=least,
         log=log,
-        zones=zones,
+        **sections,
         images=len(surveyed),
         totals=counts.sum(axis=0).tolist(),
         listed=list(

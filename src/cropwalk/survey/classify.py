@@ -19,13 +19,16 @@ from cropwalk.imagery.view import Rendering
 from cropwalk.models.folder import Model
 from cropwalk.models.runtime import Runtime
 from cropwalk.ops.answers import Answers, novelty
-from cropwalk.ops.framing import KEPT_PX, framed, framed_size
+from cropwalk.ops.framing import KEPT_PX, framed, framed_size, unframed
 from cropwalk.survey.journal import Journal
 from cropwalk.survey.stream import MANY_WINDOWS
 
 
 class Looking:
-    """A classifier at work. It makes a *row* of a photo: novelty, map height, logits, map."""
+    """A classifier at work. It makes a *row* of a photo: novelty, map height, logits, maps.
+
+    There is one map, for the answer; or one for each class, where a photo may have several.
+    """
 
     def __init__(self, model: Model, runtime: Runtime) -> None:
         assert model.card.framing
@@ -42,7 +45,8 @@ class Looking:
         logits = np.einsum("d,dk->k", features, head.weight) + head.bias
         # Each position's share of the best class's lead over the others: a class activation map.
         lead = head.weight[:, logits.argmax()] - head.weight.mean(axis=1) * (len(logits) > 1)
-        evidence = np.einsum("hwd,d->hw", found, lead).ravel()
+        leads = head.weight if self._calibration.kind == "several" else lead[:, None]
+        evidence = np.einsum("hwd,dk->khw", found, leads).ravel()
         unlike = novelty(features[None], head.known, self._squares)
         return np.concatenate([unlike, [len(found)], logits, evidence], dtype=np.float32)
 
@@ -54,8 +58,18 @@ class Looking:
         least = card.threshold if least is None else least
         return Answers.of(first[:, 2:], first[:, 0], card.classes, self._calibration, least)
 
+    def maps(self, row: Array) -> Array:
+        """(maps, h, w), over the framed photo."""
+        count = self._first - 2 if self._calibration.kind == "several" else 1
+        return row[self._first :].reshape(count, int(row[1]), -1)
+
     def evidence(self, row: Array) -> Array:
-        return row[self._first :].reshape(int(row[1]), -1)
+        """(h, w): for the answer. Of several classes, for those named, or else the likeliest."""
+        if len(maps := self.maps(row)) == 1:
+            return np.asarray(maps[0])
+        answer = self.answers([row], None)
+        named = maps[answer.said[0] | (answer.p[0] == answer.p.max())]
+        return np.asarray((named / named.max(axis=(1, 2), keepdims=True).clip(1e-9)).max(axis=0))
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,18 @@ class Classified:
     answers: Answers
     evidence: list[Array]
     framing: Framing
+    maps: list[Array]
+
+    def places(self, row: int) -> dict[int, Array]:
+        """For each class that an image is said to show, the pixel where its evidence peaks."""
+        size, maps = np.array(self.scenes[row].rect[2:]), self.maps[row]
+        width, height = np.ceil(size * min(KEPT_PX / np.sqrt(size.prod()), 1)).astype(int).tolist()
+        places = {}
+        for k in np.flatnonzero(self.answers.said[row]).tolist():
+            heat = unframed(maps[k % len(maps)], height, width, self.framing)
+            y, x = divmod(int(heat.argmax()), width)
+            places[k] = (np.array([x, y]) + 0.5) * size / (width, height)
+        return places
 
 
 def classify(
@@ -109,4 +135,5 @@ def classify(
         looking.answers(rows, least),
         [looking.evidence(row) for row in rows],
         looking.framing,
+        [looking.maps(row) for row in rows],
     )

@@ -1,5 +1,6 @@
 """A segmenter over many scenes. A mask is kept as compressed strips, and is never whole."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from cropwalk.survey.stream import Job, Window
 from cropwalk.survey.sweep import sweep
 
 BLOCK_ROWS = 256
+DOUBTED = 256
+"""Added to the class of a pixel for which a watched class is at least a third as likely."""
 _HEADER = 4 * 8
 """A stored strip begins with four float64: the scale across and down, its bottom, the image's."""
 
@@ -34,7 +37,7 @@ class Segmented:
         width, height = (-(-side // step) for side in self.scene.rect[2:])
         for stored in self.journal.parts(self.scene.name):
             across, down, bottom, last = stored[:_HEADER].view(np.float64) * (step, step, 1, 1)
-            strip = np.asarray(cv2.imdecode(stored[_HEADER:], cv2.IMREAD_GRAYSCALE))
+            strip = np.asarray(cv2.imdecode(stored[_HEADER:], cv2.IMREAD_UNCHANGED))
             rows = masks.under(0, height, down, int(last)) - (int(bottom) - len(strip))
             rows = rows[(rows >= 0) & (rows < len(strip))]
             columns = slice(None) if across == 1 else masks.under(0, width, across, strip.shape[1])
@@ -43,6 +46,10 @@ class Segmented:
 
     def blocks(self, step: int = 1) -> Iterator[tuple[Rect, Array]]:
         """The mask in blocks of `BLOCK_ROWS`: on the scene's own pixels, or on every `step`th."""
+        return ((rect, block.astype(np.uint8, copy=False)) for rect, block in self.doubted(step))
+
+    def doubted(self, step: int = 1) -> Iterator[tuple[Rect, Array]]:
+        """The same, with `DOUBTED` where classes were watched."""
         top, held = 0, None
         for rows in self._rows(step):
             held = rows if held is None else np.vstack([held, rows])
@@ -54,7 +61,12 @@ class Segmented:
 
 
 def segment(
-    jobs: Sequence[Job], runtime: Runtime, stride_px: int, journal: Journal, log: Log
+    jobs: Sequence[Job],
+    runtime: Runtime,
+    stride_px: int,
+    journal: Journal,
+    log: Log,
+    watched: Sequence[int] = (),
 ) -> list[Segmented]:
     """The scenes that could be read whole."""
 
@@ -62,7 +74,13 @@ def segment(
         core = window.core.within(window.rect)
         if patch.valid is not None and not patch.valid[core].any():
             return np.full(patch.valid[core].shape, UNKNOWN, np.uint8)
-        found = masks.decode(runtime.run(patch.pixels, window.is_one_of_many), stride_px)[core]
+        raw = runtime.run(patch.pixels, window.is_one_of_many)
+        found = masks.decode(raw, stride_px)[core]
+        if watched:
+            is_watched = np.isin(np.arange(raw.shape[2] // stride_px**2), watched)
+            favour = np.tile(is_watched * np.float32(math.log(3)), stride_px**2)
+            favoured = masks.decode(raw + favour, stride_px)[core]
+            found = found + (is_watched * np.uint16(DOUBTED))[favoured]
         return (
             found if patch.valid is None else np.where(patch.valid[core], found, np.uint8(UNKNOWN))
         )

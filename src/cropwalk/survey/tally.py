@@ -1,14 +1,15 @@
 """A survey's figures for each zone. Ground that several images show is counted once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import shapely
 
 from cropwalk.core.types import Array
-from cropwalk.imagery.footprint import Footprint, bent, ceded, mended
+from cropwalk.imagery.footprint import Footprint, ceded
+from cropwalk.imagery.shapes import bent
 from cropwalk.imagery.zones import Zones
 from cropwalk.ops.scanlines import pixels_inside
 from cropwalk.survey.segment import Segmented
@@ -25,6 +26,16 @@ class Tally:
     figures: Mapping[str, Array]
     lead: str
     image: str | None = field(default=None, kw_only=True)
+
+    def summed(self, name: str, classes: Sequence[str]) -> "Tally":
+        """Led by figures for these classes together, under that name."""
+        figures = self.figures
+        sums = {
+            f"{kind}_{name}": np.sum([figures[f"{kind}_{each}"] for each in classes], 0).round(6)
+            for kind in ("count", "per_ha", "fraction")
+            if f"{kind}_{classes[0]}" in figures
+        }
+        return replace(self, figures=sums | dict(figures), lead=[self.lead, *sums][-1])
 
 
 @dataclass(frozen=True)
@@ -71,7 +82,7 @@ def counted(
     counts[(imaged == 0) & ~counts.any(axis=1)] = np.nan
     hectares = imaged * zones.area_m2(zones.shapes) / 10_000
     each = {f"_{name}": column for name, column in zip(classes, counts.T, strict=True)}
-    every = {"": counts.sum(axis=1)} | (each if len(classes) > 1 else {})
+    every = {"": counts.sum(axis=1)} | each
     figures = {f"count{ending}": column for ending, column in every.items()}
     figures |= {f"per_ha{end}": ratio(column, hectares).round(3) for end, column in every.items()}
     return Tally(imaged, figures, "per_ha")
@@ -106,7 +117,7 @@ def covered(
         frame = footprint.on_ground(zones.crs, shapely.box(*each.scene.rect))
         which, parts = zones.within(shapely.difference(frame, lost))
         if len(which):
-            parts_px = bent(mended(parts), partial(footprint.to_pixels, crs=zones.crs), 2)
+            parts_px = bent(parts, partial(footprint.to_pixels, crs=zones.crs), 2)
             pixels = pixels_inside(parts_px, each.blocks(), len(classes))
             shares = np.nan_to_num(ratio(pixels[:, :-1], pixels[:, -1:]))
             area_m2[which] += shares * zones.area_m2(parts)[:, None]

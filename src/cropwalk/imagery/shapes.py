@@ -1,0 +1,59 @@
+"""Arrays of polygons: moved between maps, mended, cut, and traced from pixels."""
+
+from collections.abc import Callable
+
+import numpy as np
+import rasterio
+import shapely
+
+from cropwalk.core.types import Array
+from cropwalk.imagery.place import reproject
+
+
+def bent(shapes: Array, move: Callable[[Array], Array], pieces: int = 8) -> Array:
+    """Polygons under a map that may curve their sides. One that it can't move becomes empty."""
+    bounds = np.nan_to_num(shapely.bounds(shapes))
+    longest = (bounds[:, 2:] - bounds[:, :2]).max(axis=1, initial=1e-9) / pieces
+    shapes = shapely.segmentize(shapes, longest)
+    xy, owner = shapely.get_coordinates(shapes, return_index=True)
+    xy = move(xy)
+    moved = shapely.set_coordinates(shapes, np.nan_to_num(xy))
+    moved[owner[np.isnan(xy).any(axis=1)]] = shapely.Polygon()
+    return mended(moved)
+
+
+def mended(shapes: Array) -> Array:
+    """Valid polygons, without the lines and points that cutting them may leave."""
+    shapes = shapes.copy()
+    odd = ~shapely.is_valid(shapes)
+    shapes[odd] = shapely.make_valid(shapes[odd], method="structure", keep_collapsed=False)
+    odd = ~np.isin(shapely.get_type_id(shapes), (3, 6))
+    shapes[odd] = shapely.buffer(shapes[odd], 0)
+    return shapes
+
+
+def reprojected(shapes: Array, source: str, target: str, pieces: int = 8) -> Array:
+    if source == target:
+        return shapes
+    return bent(shapes, lambda xy: reproject(xy, source, target), pieces)
+
+
+def cut_to(shapes: Array, ground: shapely.Geometry) -> Array:
+    """The part of each shape that lies on the ground."""
+    shapely.prepare(ground)
+    parts, crossing = shapes.copy(), ~shapely.contains_properly(ground, shapes)
+    parts[crossing] = mended(shapely.intersection(parts[crossing], ground))
+    return parts
+
+
+def traced(values: Array, wanted: Array, side: float) -> tuple[Array, Array]:
+    """A polygon for each patch of `wanted` squares with equal uint8 `values`, and its value."""
+    from rasterio.features import shapes
+
+    patches = [
+        (shapely.Polygon(patch["coordinates"][0], patch["coordinates"][1:]), value)
+        for patch, value in shapes(values, wanted, transform=rasterio.Affine.scale(side))
+    ]
+    polygons = mended(np.array([polygon for polygon, _ in patches], object))
+    parts, owner = shapely.get_parts(polygons, return_index=True)
+    return parts, np.array([value for _, value in patches])[owner]

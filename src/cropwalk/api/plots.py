@@ -1,12 +1,13 @@
 """`plots`: a trial's flights and field book in; a table, polygons, crops and a report out."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cropwalk.api.options import PathLike, paths
+from cropwalk.api.options import PathLike, name_list, paths
 from cropwalk.api.plot_options import PlotOptions
 from cropwalk.api.results import Results
 from cropwalk.api.trial import read_trial
@@ -21,6 +22,8 @@ from cropwalk.survey.journal import fingerprint, open_journal
 from cropwalk.trials.trial import LayoutError, Trial
 
 UNSETTLED = "layout-found.svg"
+PLOTS_FILE = ".plots.json"
+"""The table with its types, each plot's corners in each flight, and the model's card."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,16 @@ class Plots(Results):
     @property
     def preview(self) -> Path:
         return self.folder / "preview.svg"
+
+
+def _keep_plots(path: Path, trial: Trial, table: PlotTable, card: ModelCard | None) -> None:
+    kept = {
+        "table": vars(table),
+        "corners_px": [flight.corners_px.tolist() for flight in trial.flights],
+        "traits": sorted({name for flight in trial.flights for name in flight.traits}),
+        "card": card and card.model_dump(mode="json"),
+    }
+    path.write_text(json.dumps(kept), "utf-8")
 
 
 @contextmanager
@@ -65,6 +78,11 @@ def trial_run(
                         f"Open {out / UNSETTLED} in a browser to see what was found.",
                     )
                 raise
+            journal.record(
+                bands=name_list(options.bands),
+                surfaces=[str(path) for path in paths(options.dsm or ())],
+                measuring={"trim": options.trim, "align": options.align, "gsd": options.gsd},
+            )
             with journal.publishing() as folder:
                 yield trial, folder
             (out / UNSETTLED).unlink(missing_ok=True)
@@ -88,6 +106,7 @@ def write_trial(
     plot_files.write_files(folder, trial, table)
     if crops:
         plot_files.write_crops(folder / "crops", trial, table, log)
+    _keep_plots(folder / PLOTS_FILE, trial, table, card)
     plot_report.write_preview(folder / "preview.svg", trial.preview)
     plot_report.write_report(folder / "report.html", trial, table, card, log)
     return table.columns

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +18,12 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import JOURNAL, files_below, refuse_occupied, staged
 from cropwalk.core.types import Array
 from cropwalk.core.version import __version__
+from cropwalk.imagery.find import absolute
 
 _TABLES = """
 create table if not exists run (fingerprint text, finished integer);
 create table if not exists written (name text, digest text, unique (name, digest));
-create table if not exists model (folder text, card text, bands text);
+create table if not exists facts (name text primary key, value text);
 create table if not exists parts (
     image text, part integer, candidates blob, picture blob, primary key (image, part)
 );
@@ -55,13 +57,26 @@ class Journal:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self._folder, self._database = folder, database
         self._reading = threading.Lock()
+        self._facts: dict[str, object] = {}
+
+    def record(self, **facts: object) -> None:
+        """Keep these JSON values with the results, once those are published."""
+        self._facts |= facts
 
     def describe(self, folder: Path, card: ModelCard, bands: list[str] | None) -> None:
         """Record which model looked at the imagery, and what its bands were said to be."""
-        with self._database:
-            self._database.execute("delete from model")
-            row = json.dumps(str(folder.absolute())), card.to_json(), json.dumps(bands)
-            self._database.execute("insert into model values (?, ?, ?)", row)
+        self.record(model=str(absolute(folder)), card=card.model_dump(mode="json"), bands=bands)
+
+    def facts(self) -> dict[str, Any]:
+        """What was recorded with the results that are in the folder now.
+
+        That is always the `folder` and its `files`, each with its path and size at the time.
+        `is_current` says whether the parts are theirs too, and not those of a later run.
+        """
+        rows = self._database.execute("select name, value from facts")
+        facts = {name: json.loads(value) for name, value in rows}
+        run = self._database.execute("select finished from run").fetchone()
+        return facts | {"is_current": run == (1,)}
 
     def done(self) -> set[tuple[str, int]]:
         return set(self._database.execute("select image, part from parts"))
@@ -94,6 +109,11 @@ class Journal:
     def pictures(self, image: str) -> list[bytes]:
         return list(self._column("picture", image))
 
+    def overviews(self) -> dict[str, list[bytes]]:
+        """The `pictures` of each image that has any."""
+        query = "select distinct image from parts where picture is not null"
+        return {image: self.pictures(image) for (image,) in [*self._database.execute(query)]}
+
     def written(self) -> set[tuple[str, str]]:
         return set(self._database.execute("select name, digest from written"))
 
@@ -121,6 +141,29 @@ class Journal:
             self._database.execute("delete from written")
             self._database.executemany("insert into written values (?, ?)", new.items())
             self._database.execute("update run set finished = 1")
+            self._database.execute("delete from facts")
+            facts = [(name, json.dumps(value)) for name, value in self._facts.items()]
+            self._database.executemany("insert into facts values (?, ?)", facts)
+
+
+@contextmanager
+def held_journal(folder: Path) -> Iterator[tuple[Journal, sqlite3.Connection]]:
+    """The folder's journal, whichever run it is of. It locks the folder."""
+    path = folder / JOURNAL
+    try:
+        with closing(sqlite3.connect(path, timeout=0.5, check_same_thread=False)) as database:
+            database.executescript(
+                "pragma locking_mode = exclusive; pragma journal_mode = wal; "
+                f"pragma synchronous = normal; begin exclusive; {_TABLES} commit;"
+            )
+            yield Journal(folder, database), database
+    except sqlite3.Error as error:
+        mend = {
+            "database is locked": "Another run is using this folder: wait, or choose another",
+            "file is not a database": "Delete it and add --overwrite",
+            "database disk image is malformed": "Delete it and add --overwrite",
+        }.get(str(error), "Check the folder's permissions and free space, then run again")
+        raise CropwalkError(f"{path}: {error}. {mend}.") from error
 
 
 @contextmanager
@@ -132,12 +175,13 @@ def open_journal(folder: Path, wanted: Run, overwrite: bool) -> Iterator[Journal
     folder.mkdir(parents=True, exist_ok=True)
     is_void = False
     try:
-        with closing(sqlite3.connect(path, timeout=0.5, check_same_thread=False)) as database:
-            database.executescript(
-                "pragma locking_mode = exclusive; pragma journal_mode = wal; "
-                f"pragma synchronous = normal; begin exclusive; {_TABLES} commit;"
-            )
-            journal = Journal(folder, database)
+        with held_journal(folder) as (journal, database):
+            files = {
+                name: (str(absolute(file)), file.stat().st_size)
+                for name, file in wanted.files.items()
+                if file.exists()
+            }
+            journal.record(folder=str(absolute(folder)), files=files)
             run = database.execute("select fingerprint, finished from run").fetchone()
             is_same = bool(run) and run[0] == wanted.digest
             if run and not overwrite:
@@ -161,13 +205,6 @@ def open_journal(folder: Path, wanted: Run, overwrite: bool) -> Iterator[Journal
             except CropwalkError:
                 is_void = not journal.written()
                 raise
-    except sqlite3.Error as error:
-        mend = {
-            "database is locked": "Another run is using this folder: wait, or choose another",
-            "file is not a database": "Delete it and add --overwrite",
-            "database disk image is malformed": "Delete it and add --overwrite",
-        }.get(str(error), "Check the folder's permissions and free space, then run again")
-        raise CropwalkError(f"{path}: {error}. {mend}.") from error
     finally:
         if is_void:  # No input could be read, so nothing here should stand in a later run's way.
             path.unlink()

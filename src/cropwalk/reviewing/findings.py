@@ -1,0 +1,135 @@
+"""What a model said, or would have to say: a table with a row for each photo, plot or box."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.types import Array
+from cropwalk.labels import spreadsheet
+from cropwalk.labels.table import CORNERS
+from cropwalk.labels.vector import cell_text
+from cropwalk.outputs.plot_table import Columns
+
+Kind: TypeAlias = Literal["photos", "plots", "boxes", "masks"]
+MOST_ROWS = 1_000_000
+ANSWERS = ("label", "confidence", "unsure", "unfamiliar", "value", "low", "high")
+_FLAGS = {"true": True, "false": False, "": None}
+_TEXTS = ("image", "label")
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`shapes` are in pixels: (N, 4) boxes, (N, 8) corners of plots, or (N, 0) for whole images."""
+
+    kind: Kind
+    columns: Columns
+    shapes: Array
+
+    @classmethod
+    def unlabelled(cls, kind: Kind, names: Sequence[str]) -> "Findings":
+        if kind == "boxes":
+            return cls(kind, {key: [] for key in (*_TEXTS, *CORNERS)}, np.empty((0, 4)))
+        return cls(kind, {"image": list(names)}, np.empty((len(names), 0)))
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def column(self, name: str) -> list[Any]:
+        return self.columns.get(name) or [None] * len(self)
+
+    def without(self, rows: Sequence[int] | Array) -> "Findings":
+        kept = np.setdiff1d(np.arange(len(self)), rows).tolist()
+        columns = {name: [cells[row] for row in kept] for name, cells in self.columns.items()}
+        return Findings(self.kind, columns, self.shapes[kept])
+
+    def is_answer(self, name: str) -> bool:
+        """Whether a column is a classifier's, and not a trait or one of the field book."""
+        is_own = name in ANSWERS and name in self.columns
+        return "confidence" in self.columns and (is_own or name in self._odds)
+
+    @cached_property
+    def _odds(self) -> set[str]:
+        """The columns of probabilities, which follow `unsure`."""
+        names = [*self.columns]
+        after = names[names.index("unsure") + 1 :] if "unsure" in names else []
+        return {*takewhile(lambda name: name.startswith("p_"), after)}
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [cell_text(label) for label in self.column("label")]
+
+    @cached_property
+    def rows_of(self) -> dict[str, Array]:
+        """The rows of each image that has any."""
+        rows = defaultdict(list)
+        for row, image in enumerate(self.columns["image"]):
+            rows[image].append(row)
+        return {image: np.array(each) for image, each in rows.items()}
+
+    @cached_property
+    def digest(self) -> str:
+        text = "\n".join([self.kind, *self.columns["image"], *self.labels])
+        return hashlib.sha256(text.encode() + self.shapes.tobytes()).hexdigest()[:16]
+
+
+def _typed(cells: Sequence[str]) -> list[Any]:
+    """Numbers or flags, if the whole column is. `0012` is a name, and stays one."""
+    joined = "\n".join(cells)
+    if not re.search(r"(?mi)^0\d|_|nan|inf", joined):
+        with suppress(ValueError):
+            number = float if re.search("[.,eE]", joined) else int
+            return [number(cell) if cell else None for cell in joined.replace(",", ".").split("\n")]
+    with suppress(KeyError):
+        return [_FLAGS[cell.lower()] for cell in cells]
+    return [cell or None for cell in cells]
+
+
+def read_table(path: Path) -> Columns | None:
+    """One of a run's tables, also as Excel saves it again. None if it is not about images."""
+    if not path.is_file() or not (table := spreadsheet.read(path, lambda keys: "image" in keys)):
+        return None
+    if len(table.rows) > MOST_ROWS:
+        raise FileError(path, f"is past the limit of {MOST_ROWS:,} rows. Survey it in parts.")
+    cells = [*zip(*table.rows.values(), strict=True)] or [()] * len(table.header)
+    known = (*_TEXTS, *CORNERS, "confidence", "unsure", "alternative", "fraction")
+    names = [name.lower() if name.lower() in known else name for name in table.header]
+    return {
+        name: list(each) if name in _TEXTS or not each else _typed(each)
+        for name, each in zip(names, cells, strict=True)
+        if name
+    }
+
+
+def _require_numbers(path: Path, columns: Columns, *names: str) -> None:
+    for name in names:
+        if not {*map(type, columns[name])} <= {int, float}:
+            raise FileError(path, f"has a cell in {name} that is no number. Correct it.")
+
+
+def read_findings(folder: Path) -> Findings | None:
+    """From a survey's tables. The columns tell what kind of survey it was."""
+    path = next(filter(Path.is_file, [folder / "boxes.csv"]), folder / "results.csv")
+    if (columns := read_table(path)) is None or "image" not in columns:
+        return None
+    if {*CORNERS} <= {*columns}:
+        _require_numbers(path, columns, *CORNERS)
+        seconds = [row for row, is_second in enumerate(columns.pop("alternative", [])) if is_second]
+        boxes = Findings("boxes", columns, np.array([columns[c] for c in CORNERS], float).T)
+        return boxes.without(seconds) if seconds else boxes
+    if "fraction" in columns:
+        covers: dict[str, list[str]] = defaultdict(list)
+        for image, label, share in zip(*(columns[c] for c in (*_TEXTS, "fraction")), strict=True):
+            covers[image] += [f"{label} {share:.0%}"] if isinstance(share, int | float) else []
+        columns = {"image": [*covers], "label": [", ".join(each) for each in covers.values()]}
+        return Findings("masks", columns, np.empty((len(covers), 0)))
+    return Findings("photos", columns, np.empty((len(columns["image"]), 0)))

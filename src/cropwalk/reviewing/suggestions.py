@@ -1,0 +1,69 @@
+"""How to retrain, and what came of it: new answers, a score, and the batch to label next."""
+
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from cropwalk.labels.table import CORNERS
+from cropwalk.reviewing.findings import Findings
+from cropwalk.reviewing.results import Results
+
+FILE = ".retrained.json"
+
+
+@dataclass(frozen=True)
+class Learning:
+    """As the options of `train`."""
+
+    arch: str | None = None
+    backbones: Path | None = None
+    minutes: float | None = None
+    steps: int | None = None
+
+
+class Score(BaseModel):
+    """Of one retraining, on held-out labels."""
+
+    labels: int
+    name: str
+    value: float
+
+
+class Suggestions(BaseModel):
+    """The retrained model's `columns`, which take the place of the run's own while `is_shown`.
+
+    They belong to the findings of this `digest`, and can be made again from the corrections.
+    """
+
+    digest: str
+    columns: dict[str, list[Any]] = {}
+    batch: list[int] = []
+    scores: list[Score] = []
+    rounds: int = 0
+    is_shown: bool = False
+
+    @classmethod
+    def load(cls, results: Results) -> "Suggestions":
+        with suppress(OSError, ValidationError):
+            found = cls.model_validate_json((results.folder / FILE).read_bytes())
+            if found.digest == results.findings.digest:
+                return found
+        return cls(digest=results.findings.digest)
+
+    def save(self, folder: Path) -> None:
+        with tempfile.NamedTemporaryFile(dir=folder, prefix=FILE, delete=False) as file:
+            file.write(self.model_dump_json().encode())
+        Path(file.name).replace(folder / FILE)
+
+    def shown(self, own: Findings) -> Findings:
+        if not (self.is_shown and self.columns):
+            return own
+        if own.kind == "boxes":
+            return Findings("boxes", self.columns, np.array([self.columns[c] for c in CORNERS]).T)
+        kept = {name: cells for name, cells in own.columns.items() if not own.is_answer(name)}
+        return Findings(own.kind, kept | self.columns, own.shapes)

@@ -1,7 +1,7 @@
 """A camera over the ground, in metres east, north and up. Errors are standard deviations."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -15,6 +15,8 @@ GPS_M = 2.0
 RTK_M = 0.1
 """No position is taken as better than this: the shutter and the antenna are not the lens."""
 ATTITUDE_RAD = math.radians(3)
+LEAST_DIP = math.sin(math.radians(10))
+"""A ray that is nearer the horizon than this lands too far off to be placed."""
 RADIUS_95 = 2.45
 """The radius that holds 95 % of a round normal distribution, in standard deviations."""
 
@@ -92,6 +94,15 @@ class Camera:
         """(N, 3) unit directions."""
         ahead = np.column_stack([self.lens.plane(xy_px), np.ones(len(xy_px))])
         return np.asarray(ahead @ self.rotation.T / np.linalg.norm(ahead, axis=1, keepdims=True))
+
+    def under(self, plane: Array) -> Array:
+        """(N, 2): where the rays of points on the `Lens.plane` are, one metre below the camera."""
+        rays = np.column_stack([plane, np.ones(len(plane))]) @ self.rotation.T
+        return np.asarray(rays[:, :2] / np.maximum(-rays[:, 2:], LEAST_DIP))
+
+    def aligned(self, own_rad: float, shared_m: float) -> "Camera":
+        """With the errors that are left once it agrees with its neighbours."""
+        return replace(self, gps_m=RTK_M, attitude_rad=own_rad, shared_m=shared_m, has_heading=True)
 
     def aside_m(self, range_m: Array) -> Array:
         """How far a ray may be to one side at this range, by the photo's own errors."""

@@ -1,6 +1,5 @@
 """The surface that photos look at, and where their rays meet it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +12,9 @@ from rasterio.vrt import WarpedVRT
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
-from cropwalk.flight.camera import Camera, Frame
+from cropwalk.flight.camera import LEAST_DIP, Camera, Frame
 from cropwalk.imagery.raster import Raster, named_errors
 
-LEAST_DIP = math.sin(math.radians(10))
-"""A ray that is nearer the horizon than this lands too far off to be placed."""
 RELIEF = 0.2
 """Ground taken as flat may be off by this share of the flying height."""
 DATUM_M = 10.0

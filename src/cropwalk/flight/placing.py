@@ -11,8 +11,8 @@ import numpy as np
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
-from cropwalk.flight.camera import GPS_M, RADIUS_95, RTK_M, Camera, Frame, from_gimbal
-from cropwalk.flight.ground import LEAST_DIP, Ground, Terrain
+from cropwalk.flight.camera import GPS_M, LEAST_DIP, RADIUS_95, RTK_M, Camera, Frame, from_gimbal
+from cropwalk.flight.ground import Ground, Terrain
 from cropwalk.flight.lens import Lens
 from cropwalk.flight.poses import Pose
 from cropwalk.imagery.scene import Scene

@@ -1,0 +1,82 @@
+"""Spots that can be told again in another photo, found in a small copy of this one.
+
+Neighbouring photos are at one scale, and their headings are mostly known. So blobs of one size are
+described by SIFT, facing east. On trees that matches twice as many as SIFT's own search over scales
+and angles, in a quarter of its time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from cropwalk.core.errors import FileError
+from cropwalk.core.types import Array
+from cropwalk.flight.placing import Placed
+from cropwalk.imagery import pictures
+from cropwalk.imagery.view import Rendering
+
+WORKING_PX = 480
+"""Crowns and gaps look alike from two places. Twigs, which more pixels would show, don't."""
+MOST_FEATURES = 700
+BLOB_PX, DESCRIBED_PX = 1.5, 4
+
+
+@dataclass(frozen=True)
+class Features:
+    """(N, 2) places in the photo's pixels and on its `Lens.plane`; the size of a working pixel.
+
+    `descriptors` are (angles, N, 128): the angles divide a quarter turn.
+    """
+
+    xy_px: Array
+    plane: Array
+    pixel_rad: float
+    descriptors: Array
+
+    @classmethod
+    def of(cls, photo: Placed, rendering: Rendering) -> "Features | None":
+        camera, zoom = photo.camera, min(WORKING_PX / max(photo.scene.rect[2:]), 1)
+        try:
+            with replace(rendering, scale=(zoom, zoom)).of(photo.scene) as view:
+                pixels = pictures.in_8_bits(view.read(view.rect).pixels)
+        except FileError:  # It has gone since the survey. Its own metadata still places it.
+            return None
+        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        if not len(blobs := _blobs(grey)):
+            return None
+        middle = np.divide(camera.lens.size_px, 2) + np.array([[0, 0], [1, 0]])
+        east = np.angle(np.diff(camera.under(camera.lens.plane(middle)) @ [1, 1j])[0], deg=True)
+        angles = (east + np.arange(0, 90, 90 if camera.has_heading else 30)) % 360
+        points = [cv2.KeyPoint(x, y, DESCRIBED_PX, a) for a in angles for x, y in blobs.tolist()]
+        found = cv2.SIFT.create().compute(grey, points)[1].reshape(len(angles), -1, 128)
+        # Roots of histograms have unit length, and their dot product is the Hellinger kernel.
+        roots = np.sqrt(found / found.sum(axis=2, keepdims=True).clip(1))
+        xy_px = (blobs + 0.5) / view.scale
+        return cls(xy_px, camera.lens.plane(xy_px), 1 / (camera.lens.focal_px * zoom), roots)
+
+    def turned(self) -> Iterator[tuple[float, Array]]:
+        """The descriptors as if the heading were off by some degrees, the likeliest first."""
+        for quarters in (0, 2, 1, 3):
+            for step, descriptors in enumerate(self.descriptors):
+                cells = np.rot90(descriptors.reshape(-1, 4, 4, 8), quarters, (1, 2))
+                degrees = 90 * (quarters + step / len(self.descriptors))
+                yield degrees, np.roll(cells, 2 * quarters, axis=3).reshape(-1, 128)
+
+
+def _blobs(grey: Array) -> Array:
+    """(N, 2) peaks of a difference of Gaussians, against the contrast round each."""
+    fine, coarse = (
+        cv2.GaussianBlur(grey.astype(np.float32), (0, 0), BLOB_PX * k) for k in (1, 1.6)
+    )
+    strength = np.abs(fine - coarse)
+    is_peak = (strength == cv2.dilate(strength, np.ones((5, 5), np.uint8))) & (strength > 0.3)
+    y, x = np.add(np.nonzero(is_peak[4:-4, 4:-4]), 4)
+    # Else a bright road or shore would take all the features, and leave the forest none.
+    contrast = cv2.blur(strength, (41, 41))[y, x] + 0.3
+    best = np.argsort(-strength[y, x] / contrast, kind="stable")[:MOST_FEATURES]
+    y, x = y[best], x[best]
+    sides = np.array([[strength[y, x + step], strength[y + step, x]] for step in (-1, 1)])
+    bend = np.maximum(2 * strength[y, x] - sides.sum(axis=0), 1e-6)
+    return np.asarray(np.array([x, y]) + (sides[1] - sides[0]) / (2 * bend)).T

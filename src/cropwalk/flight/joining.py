@@ -1,0 +1,77 @@
+"""One object from several sources that are not aligned: mosaics, blocks and lone photos."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from cropwalk.core.types import Array
+from cropwalk.flight.camera import RADIUS_95
+from cropwalk.flight.rows import numbered
+from cropwalk.flight.sightings import Spots
+from cropwalk.imagery.place import earth_centred_m
+
+SAME_WITHIN = 0.6
+"""Of a crown's width. The halves of a crown that two tiles share are half of it apart."""
+MOST_VOTES = 600
+
+
+def join(sources: Sequence[Spots], outlines: Sequence[shapely.Geometry]) -> Array:
+    """The object of each spot, source after source. No object has two spots of one source.
+
+    `outlines`, in longitude and latitude, are the ground that each source shows.
+    """
+    spots = Spots.joined(sources)
+    source = np.repeat(np.arange(len(sources)), [len(each) for each in sources])
+    if len(set(source.tolist())) < 2:
+        return np.arange(len(spots))
+    at_m = earth_centred_m(spots.lon_lat)
+    # Each pair is found from the side of the less certain spot.
+    reach_m = 1.5 * RADIUS_95 * spots.error_m + spots.width_m
+    near = KDTree(at_m).query_ball_point(at_m, reach_m)
+    a, b = np.repeat(np.arange(len(spots)), [*map(len, near)]), np.concatenate(near)
+    a, b = np.unique(np.sort([a, b], axis=0)[:, source[a] != source[b]], axis=1)
+    shown = np.array(outlines, object)
+    shapely.prepare(shown)
+    is_shared = np.logical_or(*(
+        shapely.contains_xy(shown[source[other]], *spots.lon_lat[one].T)
+        for one, other in ((a, b), (b, a))
+    ))  # fmt: skip
+    apart_m = at_m[b] - at_m[a]
+    far = np.linalg.norm(apart_m, axis=1) / np.hypot(spots.error_m[a], spots.error_m[b])
+    within_m = np.maximum(
+        SAME_WITHIN * np.maximum(spots.width_m[a], spots.width_m[b]),
+        RADIUS_95 * np.hypot(spots.loose_m[a], spots.loose_m[b]),
+    )
+    couple = source[a] * len(sources) + source[b]
+    order = couple.argsort(kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(couple[order])) + 1):
+        voters = rows[is_shared[rows] & (far[rows] < RADIUS_95)]
+        apart_m[rows] -= _shift_m(apart_m[voters], within_m[voters], far[voters])
+    miss = np.linalg.norm(apart_m, axis=1) / within_m
+    fitting = np.flatnonzero(miss < 1)
+    fitting = fitting[(miss + far)[fitting].argsort(kind="stable")]
+    return _linked(source, a[fitting], b[fitting])
+
+
+def _shift_m(apart_m: Array, within_m: Array, far: Array) -> Array:
+    """How far one source lies from another: the offset that most pairs of their spots share."""
+    if not len(apart_m):
+        return np.zeros(3)
+    some = slice(None, None, -(-len(apart_m) // MOST_VOTES))
+    apart_m, within_m, far = apart_m[some], within_m[some], far[some]
+    votes = np.exp(-3 * ((apart_m[:, None] - apart_m) ** 2).sum(axis=2) / within_m**2)
+    best = votes[(votes.sum(axis=1) * np.exp(-(far**2) / 16)).argmax()]
+    return np.asarray(best @ apart_m / best.sum())
+
+
+def _linked(source: Array, a: Array, b: Array) -> Array:
+    """Follow the links in order, but for those that would put two spots of a source together."""
+    groups = [{number: i} for i, number in enumerate(source.tolist())]
+    for i, j in zip(a.tolist(), b.tolist(), strict=True):
+        if groups[i].keys().isdisjoint(groups[j]):
+            both = groups[i] | groups[j]
+            for member in both.values():
+                groups[member] = both
+    return numbered([min(group.values()) for group in groups])

@@ -1,0 +1,126 @@
+"""The same spots in two overlapping photos."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from cropwalk.core.progress import Log
+from cropwalk.core.threads import ordered_map
+from cropwalk.core.types import Array
+from cropwalk.flight.features import Features
+from cropwalk.flight.placing import Placed
+from cropwalk.imagery.view import Rendering
+
+LEAST_MATCHES = 12
+PARALLAX = 0.12
+"""How far relief may move a spot from where level ground would put it, in flying heights."""
+WORKERS = 2
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two photos, and the (N, 2) indices of the features that they share.
+
+    As complex numbers `under` each camera, the second's are about `turn` * the first's + `shift`.
+    """
+
+    photos: tuple[int, int]
+    features: Array
+    turn: complex
+    shift: complex
+
+
+def neighbours(photos: Sequence[Placed]) -> list[tuple[int, int]]:
+    """A few pairs for each photo: its nearest, and the nearest ahead, behind and to each side."""
+    middles = [(p.footprint_m, p.camera.position_m[:2]) for p in photos]
+    centres = np.array([np.median(ring, axis=0) if len(ring) else own for ring, own in middles])
+    reach_m = np.array([np.ptp(ring, axis=0).max() if len(ring) else np.inf for ring, _ in middles])
+    # Oblique photos that face each other show different sides of things, so count as far apart.
+    facing = np.array([photo.camera.rotation[:2, 2] for photo in photos])
+    spots = np.hstack([centres, facing * np.median(np.nan_to_num(reach_m, posinf=0)) / 2])
+    apart_m, near = KDTree(spots).query(spots, range(1, min(len(photos), 48) + 1))
+    pairs = set()
+    for i, photo in enumerate(photos):
+        others = near[i][(near[i] != i) & (apart_m[i] < 1.5 * reach_m[i])]
+        away = (centres[others] - centres[i]) @ [1, 1j]
+        right = photo.camera.rotation[:2, 0] @ [1, 1j]
+        sides = np.round(np.angle(away * right.conjugate()) / (np.pi / 2)) % 4
+        chosen = [*others[:3], *others[np.unique(sides, return_index=True)[1]]]
+        pairs |= {(min(i, int(j)), max(i, int(j))) for j in chosen}
+    return sorted(pairs)
+
+
+def matched(
+    photos: Sequence[Placed], renderings: Sequence[Rendering], log: Log
+) -> tuple[list[Features | None], list[Pair]]:
+    """Each photo's features and the pairs that match. Descriptors are let go once they are used."""
+    features: list[Features | None] = []
+    earlier: list[list[int]] = [[] for _ in photos]
+    last = np.arange(len(photos))
+    for i, j in neighbours(photos):
+        earlier[j].append(i)
+        last[i] = max(last[i], j)
+
+    def ready() -> Iterator[tuple[int, int, Features, Features]]:
+        each = zip(photos, renderings, strict=True)
+        for j, second in enumerate(ordered_map(lambda a: Features.of(*a), each, WORKERS)):
+            features.append(second)
+            log.progress.update(j / len(photos))
+            for i in [*earlier[j], j]:
+                if first := features[i]:
+                    if second and i < j:
+                        yield i, j, first, second
+                    if last[i] == j:
+                        features[i] = replace(first, descriptors=np.empty(0))
+
+    def match(each: tuple[int, int, Features, Features]) -> Pair | None:
+        i, j, first, second = each
+        best = None
+        for degrees, descriptors in first.turned():
+            alike = _alike(descriptors, second.descriptors[0])
+            pair = _verified((i, j), alike, photos, first, second, degrees)
+            best = max(best, pair, key=lambda p: len(p.features) if p else 0)
+            if best and len(best.features) >= 2 * LEAST_MATCHES:
+                break
+        return best
+
+    return features, [pair for pair in ordered_map(match, ready(), WORKERS) if pair]
+
+
+def _alike(first: Array, second: Array) -> Array:
+    """(N, 2) indices of descriptors that are clearly nearer to each other than to any others."""
+    likeness, rows = first @ second.T, np.arange(len(first))
+    best = likeness.argmax(axis=1)
+    gap = 1 - likeness[rows, best]
+    is_mutual = likeness[rows, best] == likeness.max(axis=0)[best]
+    likeness[rows, best] = 0
+    is_clear = gap < 0.8 * (1 - likeness.max(axis=1))
+    return np.column_stack([rows, best]).compress(is_mutual & is_clear, axis=0)
+
+
+def _verified(
+    pair: tuple[int, int],
+    alike: Array,
+    photos: Sequence[Placed],
+    a: Features,
+    b: Features,
+    degrees: float,
+) -> Pair | None:
+    """Level ground is a loose model, but it leaves few false matches for the exact one to sift."""
+    if len(alike) < LEAST_MATCHES:
+        return None
+    planes = a.plane[alike[:, 0]], b.plane[alike[:, 1]]
+    first, second = (photos[i].camera.under(on) for i, on in zip(pair, planes, strict=True))
+    fit, fits = cv2.estimateAffinePartial2D(first, second, None, cv2.RANSAC, PARALLAX, 300)
+    if len(kept := np.flatnonzero(fits)) < LEAST_MATCHES:
+        return None
+    turn, shift = complex(*fit[:, 0]), complex(*fit[:, 2])
+    if not abs(turn / np.exp(1j * np.radians(degrees)) - 1) < 0.6:
+        return None
+    within, (first, second) = 1.5 * max(a.pixel_rad, b.pixel_rad), (on[kept] for on in planes)
+    _, fits = cv2.findEssentialMat(first, second, np.eye(3), cv2.RANSAC, 0.99, within, 50)
+    kept = kept[np.flatnonzero(fits)]
+    return Pair(pair, alike[kept], turn, shift) if len(kept) >= LEAST_MATCHES else None

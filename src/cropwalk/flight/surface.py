@@ -1,0 +1,37 @@
+"""The canopy or the ground, between the tie points that lie on it."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from cropwalk.core.types import Array
+from cropwalk.flight.ground import Ground
+
+NEAREST = 6
+SLOPE = 0.3
+"""How fast the surface may depart from the nearest points. A terrain model leaves a third of it."""
+
+
+class Surface:
+    def __init__(self, points_m: Array, ground: Ground) -> None:
+        self._points_m, self._ground = points_m, ground
+        self._tree = KDTree(points_m[:, :2])
+        self._terrain_m = self._terrain(points_m[:, :2])
+
+    def _terrain(self, xy_m: Array) -> Array:
+        terrain = self._ground.terrain
+        return terrain.at(xy_m) if terrain else np.full(len(xy_m), np.nan)
+
+    def distance_m(self, xy_m: Array) -> float:
+        return float(self._tree.query(xy_m)[0])
+
+    def __call__(self, xy_m: Array) -> tuple[Array, Array]:
+        """The altitudes at (N, 2) points, and their errors.
+
+        The terrain only lends its shape, so neither its zero nor the trees' height matters.
+        """
+        apart_m, near = self._tree.query(np.nan_to_num(xy_m), min(NEAREST, len(self._points_m)))
+        rise_m = self._terrain(xy_m)[:, None] - self._terrain_m[near]
+        guesses_m = self._points_m[near, 2] + np.nan_to_num(rise_m)
+        drift_m = (apart_m * np.where(np.isnan(rise_m), SLOPE, SLOPE / 3)).mean(axis=1)
+        spread_m = np.hypot(guesses_m.std(axis=1), self._ground.canopy_m / 4)
+        return np.sort(guesses_m)[:, near.shape[1] // 2], np.hypot(spread_m, drift_m)

@@ -11,6 +11,7 @@ from cropwalk.imagery.raster import small_cache
 from cropwalk.imagery.scaling import plain_renderings
 from cropwalk.labels import checks, copies
 from cropwalk.labels.checks import Copy
+from cropwalk.labels.confounds import note_confounds
 from cropwalk.labels.dataset import read_dataset
 from cropwalk.labels.groups import grouped_by
 from cropwalk.outputs import check_report
@@ -52,6 +53,7 @@ def check(
         if len(kinds := {f"{s.pixel_type} {'/'.join(s.bands)}" for s in scenes}) > 1:
             log.note("The images have different pixel types or bands", sorted(kinds))
         checks.note_balance(dataset, log)
+        note_confounds(dataset, log)
         found = checks.copies_in(dataset, grouping, log)
         counts, report = checks.counts_by_split(dataset, log), None
         if out is not None:

@@ -1,5 +1,6 @@
 """What the training of every task starts from."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
+from cropwalk.imagery import thermogram
 from cropwalk.imagery.bands import for_network
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.groups import Grouping, grouped_by
 from cropwalk.labels.items import Dataset
 from cropwalk.nets import weights
-from cropwalk.survey.matching import require_pixel_type
+from cropwalk.survey.matching import require_kind, require_pixel_type
 from cropwalk.training.store import TileStore
 
 Save: TypeAlias = Callable[[Path], ModelCard]
@@ -45,14 +47,31 @@ class Setup:
             return weights.locate(backbone, self.backbones) if self.pretrained else None
 
     def shared_bands(self, scenes: Sequence[Scene]) -> tuple[str, ...]:
+        ((usual, _),) = Counter(scene.pixel_type for scene in scenes).most_common(1)
         for scene in scenes:
-            require_pixel_type(scene, scenes[0].pixel_type)
+            require_kind(scene, usual)
+            require_pixel_type(scene, usual)
+        if thermal := [scene for scene in scenes if isinstance(scene, thermogram.Thermogram)]:
+            return self._thermal_bands(thermal)
+        if thermogram.is_unscaled(scenes[0]):
+            self.log.note(
+                f"The lone band is read as brightness. Is it temperature? {thermogram.UNIT_MEND}"
+            )
         if not (bands := for_network([scene.bands for scene in scenes])):
             folder = scenes[0].path.parent
             raise CropwalkError(f"The images in {folder} share no band. Use --bands.")
         others = sorted({band for scene in scenes for band in scene.bands} - {*bands})
         self.log.note("Bands that only some images have are unused", others)
         return bands
+
+    def _thermal_bands(self, scenes: Sequence[thermogram.Thermogram]) -> tuple[str, ...]:
+        reference = thermogram.reference_for(scenes, self.log)
+        words = f"The model sees each temperature less {thermogram.REFERENCES[reference]}"
+        if reference == thermogram.SCENE:
+            words += ". If canopy fills the frame, give it air_c or target_c in metadata.csv"
+        self.log.note(words)
+        self.stores[0].keeps_colours = True
+        return reference, thermogram.SCENE, thermogram.SCENE
 
     def grouping(self, scenes: Sequence[Scene], prints: Array) -> Grouping:
         grouping = grouped_by(self.group_by, scenes, prints, self.dataset, self.labels, self.log)

@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from PIL import ExifTags, TiffImagePlugin
 
@@ -77,6 +77,17 @@ def named_images(inputs: Sequence[Path]) -> dict[str, Path]:
     }
 
 
+def mirrored(names: Sequence[str], suffixes: Sequence[str]) -> list[str]:
+    """Outputs' names: `a.png` for `a.jpg`; `a.jpg.png` if another would have that name too."""
+    pairs = list(zip(names, suffixes, strict=True))
+    short = [str(PurePosixPath(name).with_suffix(suffix)) for name, suffix in pairs]
+    shared = Counter(name.casefold() for name in short)
+    return [
+        brief if shared[brief.casefold()] == 1 else name + suffix
+        for brief, (name, suffix) in zip(short, pairs, strict=True)
+    ]
+
+
 def inspect(path: Path, name: str, bands: Sequence[str] | None = None) -> Scene:
     """One file's header, or a `FileError`."""
     suffix = path.suffix.lower()
@@ -114,15 +125,20 @@ def _is_deep(png: Path) -> bool:
 def inspect_all(images: Mapping[str, Path], bands: Sequence[str] | None, log: Log) -> list[Scene]:
     """The headers of all readable images. The others are logged as skipped."""
     scenes = []
-    notes = defaultdict(list)
     for name, path in images.items():
         try:
             scenes.append(inspect(path, name, bands))
         except FileError as error:
             log.skip(error)
-            continue
-        for note in scenes[-1].notes:
-            notes[note].append(name)
+    return noted(scenes, log)
+
+
+def noted(scenes: list[Scene], log: Log) -> list[Scene]:
+    """The same scenes, once their notes are logged and it is known that there are any."""
+    notes = defaultdict(list)
+    for scene in scenes:
+        for note in scene.notes:
+            notes[note].append(scene.name)
     for note, names in notes.items():
         log.note(note, names)
     require_any(scenes, log)

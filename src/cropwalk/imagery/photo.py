@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,14 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
+from cropwalk.imagery import flir
 from cropwalk.imagery.bands import RGB, by_name, given_names
 from cropwalk.imagery.capture import Capture
+from cropwalk.imagery.radiometry import linear_of
 from cropwalk.imagery.scene import Level, Scene
 
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
-_TURNS = {
+TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -42,13 +45,13 @@ def opened(path: Path) -> Iterator[Image.Image]:
         raise FileError(path, f"can't be read ({error}). Copy it again from its source.") from error
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation(image: Image.Image) -> int:
     """The EXIF orientation in the header. Pillow turns a TIFF by itself."""
     # A PNG's own `getexif` would decode all its pixels in search of more.
     value = (
         1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     )
-    return value if value in _TURNS else 1
+    return value if value in TURNS else 1
 
 
 class Photo(Scene):
@@ -58,11 +61,24 @@ class Photo(Scene):
     def inspect(cls, path: Path, name: str, bands: Sequence[str] | None) -> "Photo":
         with opened(path) as image:
             width, height = image.size
-            if _orientation(image) >= 5:
+            if orientation(image) >= 5:
                 width, height = height, width
             capture = Capture.of(Image.Image.getexif(image), image.info.get("xmp", b""))
+            radiometry, time_s = flir.header(image)
+        if radiometry and bands and len(bands) == 1 and linear_of(bands[0]):
+            bands = None  # That unit is for the TIFFs beside it.
+        if radiometry and capture.time_s is None:
+            capture = replace(capture, time_s=time_s)
         names = given_names(path, bands, 3, has_alpha=False) if bands else RGB
-        return cls(path, name, Rect(0, 0, width, height), by_name(names), "uint8", capture=capture)
+        return cls(
+            path,
+            name,
+            Rect(0, 0, width, height),
+            by_name(names),
+            "uint8",
+            capture=capture,
+            radiometry=None if bands else radiometry,
+        )
 
     @contextmanager
     def open(self, bands: Sequence[str], most_reduction: int) -> Iterator[Level]:
@@ -72,7 +88,7 @@ class Photo(Scene):
             least = (max(width // most_reduction, 1), max(height // most_reduction, 1))
             draft = image.draft(None, least) if most_reduction > 1 else None
             ratio = draft[1][2] / width if draft else 1.0
-            turn = _TURNS.get(_orientation(image))
+            turn = TURNS.get(orientation(image))
             mode = "RGBA" if image.has_transparency_data else "RGB"
             shown = image if image.mode == mode else image.convert(mode)
             shown = shown if turn is None else shown.transpose(turn)

@@ -1,5 +1,6 @@
 """GeoTIFFs and other rasters of any size, band count, pixel type and CRS, read in parts."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -16,7 +17,9 @@ from rasterio.windows import Window
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
 from cropwalk.imagery.bands import ALPHA, RGB, band_name, by_name, given_names
+from cropwalk.imagery.capture import Capture
 from cropwalk.imagery.place import Place
+from cropwalk.imagery.radiometry import ZERO_C_K, Linear, linear_of
 from cropwalk.imagery.scene import Level, Scene
 
 MOST_PIXELS = 30 * 10**9
@@ -92,6 +95,18 @@ def _band_names(data: DatasetReader) -> tuple[list[str], list[str]]:
     ], notes
 
 
+def _radiometry(data: DatasetReader, given: Sequence[str] | None) -> Linear | None:
+    """The temperature scale of a lone band: from the user's name for it, else from its tags."""
+    gain, offset = data.scales[0], data.offsets[0]
+    if given:
+        return linear_of(given[0], gain, offset)
+    if unit := data.units[0] or data.descriptions[0] or ("C" if -offset == ZERO_C_K else None):
+        return linear_of(unit, gain, offset)
+    xmp = "".join(data.tags(ns="xml:XMP").values())
+    found = re.search(r"TlinearGain(?:=[\"']|>)([0-9.]+)", xmp)  # FLIR's own TIFFs.
+    return linear_of(f"{found[1]}kelvin") if found else None
+
+
 def _is_faithful(full: DatasetReader, overview: DatasetReader) -> bool:
     """Whether an overview is an average of the pixels: not stale, nor made by skipping some."""
     window = _middle(overview, 128)
@@ -122,6 +137,7 @@ class Raster(Scene):
                     "Not on the map, for want of a CRS or a transform (assign them in QGIS)"
                 )
             palette = data.colorinterp[0] == ColorInterp.palette
+            is_lone = len(names) - names.count(ALPHA) == 1 and not palette
             return cls(
                 path,
                 name,
@@ -132,6 +148,10 @@ class Raster(Scene):
                 place.gsd_m(data.width / 2, data.height / 2) if place else None,
                 tuple(notes),
                 names.index(ALPHA) if ALPHA in names else None,
+                capture=Capture.of_gdal(
+                    {} if place else data.tags() | data.tags(ns="EXIF") | data.tags(ns="xml:XMP")
+                ),
+                radiometry=_radiometry(data, bands) if is_lone else None,
             )
 
     @contextmanager

@@ -10,8 +10,14 @@ from cropwalk.core.card import Scaling
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
 from cropwalk.imagery.bands import RGB, for_network
-from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.scene import CELSIUS, Scene
 from cropwalk.imagery.view import Rendering
+
+BELOW_C, ABOVE_C = (-6, -3, -8), (6, 3, 24)
+"""The degrees from their references at which a thermal image's three bands are 0 and 255.
+
+The second shows leaves and the third sunlit soil. The sky, which tells the weather, is cut off.
+"""
 
 
 def fit_scaling(
@@ -25,6 +31,8 @@ def fit_scaling(
     pixel_type = scenes[0].pixel_type
     if pixel_type == "uint8":
         return Scaling.uniform(pixel_type, len(bands))
+    if pixel_type == CELSIUS:
+        return Scaling(pixel_type=pixel_type, low=BELOW_C, high=ABOVE_C)
     points_px = points_px or [np.array([scene.rect[2:]]) / 2 for scene in scenes]
     spots = [
         (scene, point) for scene, points in zip(scenes, points_px, strict=True) for point in points

@@ -12,6 +12,10 @@ from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
 from cropwalk.imagery.capture import Capture
 from cropwalk.imagery.place import Place
+from cropwalk.imagery.radiometry import Radiometry
+
+CELSIUS = "celsius"
+"""The pixel type of temperatures."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,12 @@ class Scene(ABC):
     gsd_m: tuple[float, float] | None = None
     notes: tuple[str, ...] = ()
     capture: Capture = field(default_factory=Capture, kw_only=True)
+    radiometry: Radiometry | None = field(default=None, kw_only=True)
+
+    @property
+    def settings(self) -> object:
+        """Whatever decides the scene's values besides its file, as JSON."""
+        return None
 
     @property
     def lon_lat(self) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 
 from cropwalk.core.card import Scaling
 from cropwalk.core.types import BLANK, Array, Patch, Rect
-from cropwalk.imagery.scene import Level, Scene
+from cropwalk.imagery.scene import CELSIUS, Level, Scene
 from cropwalk.ops.windows import round_up
 
 UNIT_PX = 64
@@ -129,7 +129,7 @@ class View:
     def _levels(self, plane: Array, valid: Array | None, band: int) -> Array:
         """One band from 0 to 255: uint8 for an 8-bit model, else float32, which may go beyond."""
         low, high = self._scaling.low[band], self._scaling.high[band]
-        is_8_bit = self._scaling.pixel_type == "uint8"
+        is_8_bit = self._scaling.pixel_type in ("uint8", CELSIUS)
         if not (is_8_bit and plane.dtype == np.uint8 and (low, high) == (0, 255)):
             plane = plane if valid is None else np.where(valid, plane, 0)
             plane = np.subtract(plane, low, dtype=np.float32)

@@ -13,6 +13,7 @@ from cropwalk.imagery.capture import time_in
 from cropwalk.imagery.place import earth_centred_m
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels import keys
+from cropwalk.labels.conditions import Metadata
 from cropwalk.labels.copies import originals
 from cropwalk.labels.items import Dataset, class_key
 from cropwalk.labels.layout import named_folders
@@ -22,6 +23,8 @@ from cropwalk.ops.bootstrap import LEAST_GROUPS
 
 BURST_S = 60
 """Photos that follow each other within this time are one burst."""
+SESSION_S = 1800
+"""Thermal images that follow each other within this time share their weather."""
 LEAST_REACH_M = 5
 """How far from its GPS position a photo is taken to show the ground; a drone's height if more."""
 NEIGHBOURS = 12
@@ -76,9 +79,26 @@ def _equal(values: Sequence[Hashable]) -> Array:
     return np.array([pair for pair in pairs if pair[0] != pair[1]], int).reshape(-1, 2)
 
 
-def _bursts(time_s: Array) -> Array:
+def _bursts(time_s: Array, gap_s: float = BURST_S) -> Array:
     order = np.argsort(time_s)
-    return np.asarray(np.column_stack([order[:-1], order[1:]])[np.diff(time_s[order]) <= BURST_S])
+    return np.asarray(np.column_stack([order[:-1], order[1:]])[np.diff(time_s[order]) <= gap_s])
+
+
+def times_s(scenes: Sequence[Scene]) -> Array:
+    """When each was taken, by its tags or else its name. NaN if neither tells."""
+    return np.array([s.capture.time_s or time_in(s.path.stem) or np.nan for s in scenes])
+
+
+def sessions(scenes: Sequence[Scene]) -> list[str | None]:
+    """Each thermal image's capture session, from a column `session` or else from its time."""
+    thermal = {scene.name: scene.path for scene in scenes if scene.radiometry}
+    named = Metadata(thermal).texts(["session"])
+    time_s = np.where([scene.name in thermal for scene in scenes], times_s(scenes), np.nan)
+    first_s = time_s[likeness.components(len(scenes), _bursts(time_s, SESSION_S))]
+    return [
+        named.get(scene.name, None if np.isnan(start_s) else f"from {start_s}")
+        for scene, start_s in zip(scenes, first_s, strict=True)
+    ]
 
 
 def _ground(scenes: Sequence[Scene]) -> tuple[Array, Array]:
@@ -143,14 +163,18 @@ def grouped_by(
     if np.bincount(unit).max() > max(len(scenes) / 5, 8):  # A chain of look-alikes, not copies.
         unit = likeness.components(len(scenes), np.vstack([sure, same_plot]))
 
-    time_s = np.array([s.capture.time_s or time_in(s.path.stem) or np.nan for s in scenes])
+    time_s = times_s(scenes)
     position_m, reach_m = _ground(scenes)
     if key:
         links[key] = _equal(keys.values(key, [s.name for s in scenes], dataset.layout, labels, log))
     else:
-        links["capture time"] = _bursts(time_s)
-        links["position"] = _neighbours(position_m, reach_m)
-        is_unknown = np.isnan(time_s) & np.isnan(position_m[:, 0])
+        # An orchard's sessions all share its place, which would chain them into one group.
+        session = sessions(scenes)
+        is_other = np.array([each is None for each in session])
+        links["capture session"] = _equal(session)
+        links["capture time"] = _bursts(np.where(is_other, time_s, np.nan))
+        links["position"] = _neighbours(np.where(is_other[:, None], position_m, np.nan), reach_m)
+        is_unknown = is_other & np.isnan(time_s) & np.isnan(position_m[:, 0])
         series = [(home, _COUNTERS.sub("", stem)) for home, stem in zip(homes, stems, strict=True)]
         links["being one trial"] = _equal([scene.name in plots or None for scene in scenes])
         is_unknown &= [scene.name not in plots for scene in scenes]

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from cropwalk.core.card import ModelCard, Scaling
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
-from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.scene import CELSIUS, Scene
+from cropwalk.imagery.thermogram import CAMERA_AIR, Thermogram, as_picture, lacks_temperatures
 from cropwalk.imagery.view import Rendering
 
 SAME_WITHIN = 0.02
 """Resolutions this close are taken as equal, which spares the resampling."""
 MOST_ENLARGEMENT = 8
 """Imagery this many times coarser than a model's can't show its objects."""
+THERMAL_FORMAT = 3
+"""Models of earlier formats learnt every file as a picture, and still see it so."""
 
 
 def resampling(
@@ -57,7 +60,7 @@ def renderings_for(
     if pixel_range:
         scaling = Scaling.uniform(scaling.pixel_type, len(card.bands), *pixel_range)
     matched = []
-    for scene in scenes:
+    for scene in _as_learnt(scenes, card, log):
         own_m, model_m = resolutions(scene, card, gsd_m)
         if model_m != card.gsd_m:
             log.note(f"--gsd is taken as that of the model's training imagery: {gsd_m:g} m")
@@ -72,6 +75,8 @@ def renderings_for(
                 f"as if at the model's {model_m:.3g} m. If theirs differs, give it with --gsd"
             )
         try:
+            if card.format_version >= THERMAL_FORMAT:
+                require_kind(scene, scaling.pixel_type)
             scene.band_indices(card.bands)
             if not pixel_range:
                 require_pixel_type(scene, scaling.pixel_type, "--pixel-range LOW HIGH")
@@ -83,6 +88,38 @@ def renderings_for(
             log.note(f"Resampled to the model's ground resolution of {model_m:.3g} m")
         matched.append((scene, Rendering(card.bands, scaling, (x * card.scale, y * card.scale))))
     return matched
+
+
+def _as_learnt(scenes: Sequence[Scene], card: ModelCard, log: Log) -> Sequence[Scene]:
+    """Files that hold temperatures are read as such, except for a model that never could."""
+    if card.format_version < THERMAL_FORMAT:
+        return [scene.plain if isinstance(scene, Thermogram) else scene for scene in scenes]
+    if card.scaling.pixel_type != CELSIUS:
+        return scenes
+    from cropwalk.labels.conditions import as_temperatures  # Only these need the table readers.
+
+    scenes = as_temperatures(scenes, log)
+    if CAMERA_AIR in card.bands:
+        log.note(
+            "The model compares with the air temperature that was set in the camera, and these "
+            "have the factory's. If that is wrong, give air_c in metadata.csv, or --air to spray",
+            [s.name for s in scenes if isinstance(s, Thermogram) and s.has_factory_air],
+        )
+    return scenes
+
+
+def require_kind(scene: Scene, pixel_type: str) -> None:
+    """Refuse a picture where temperatures were learnt, and the other way round."""
+    if pixel_type == CELSIUS and not scene.radiometry:
+        raise FileError(
+            scene.path, f"{lacks_temperatures(scene)} The training images are temperatures."
+        )
+    if pixel_type != CELSIUS and scene.radiometry:
+        raise FileError(
+            scene.path,
+            "holds temperatures, but the training images are pictures, whose colours mean other "
+            f"degrees in each. Train on files like this one. ({as_picture(scene)}.)",
+        )
 
 
 def require_pixel_type(scene: Scene, pixel_type: str, option: str | None = None) -> None:

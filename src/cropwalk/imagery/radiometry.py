@@ -1,0 +1,122 @@
+"""From a thermal camera's counts to degrees Celsius."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from cropwalk.core.types import Array
+
+ZERO_C_K = 273.15
+COLDEST_C = -100
+"""What a pixel reads if the camera saw less than the air and the reflections alone would give."""
+
+Conditions: TypeAlias = Mapping[str, float]
+"""Values of `SETTINGS`, by their names."""
+
+
+class Setting(NamedTuple):
+    """A value outside `possible` is refused. A camera's own that is outside `usual` is named."""
+
+    words: str
+    unit: str
+    column: str
+    possible: tuple[float, float]
+    usual: tuple[float, float]
+
+    def allows(self, value: float) -> bool:
+        return self.possible[0] <= value <= self.possible[1]
+
+    @property
+    def limits(self) -> str:
+        return "from {:g} to {:g}".format(*self.possible) + self.unit
+
+
+SETTINGS = {
+    "emissivity": Setting("emissivity", "", "emissivity", (0.05, 1), (0.8, 1)),
+    "distance": Setting("distance", " m", "distance_m", (0, 10_000), (0, 1000)),
+    "humidity": Setting("relative humidity", " %", "humidity", (0, 100), (0, 100)),
+    "air": Setting("air temperature", " °C", "air_c", (-60, 60), (-30, 50)),
+    "reflected": Setting("reflected temperature", " °C", "reflected_c", (-274, 500), (-60, 60)),
+    "target": Setting("dry target's temperature", " °C", "target_c", (-60, 100), (-60, 100)),
+}
+
+
+@dataclass(frozen=True)
+class Planck:
+    """A FLIR camera's constants, the `stored` conditions, and the width and height of its plane.
+
+    `absorption` is a1, a2, b1, b2 and X; `window` is the Celsius and transmission of outer optics.
+    """
+
+    r1: float
+    r2: float
+    b: float
+    f: float
+    o: float
+    absorption: tuple[float, ...]
+    window: tuple[float, float]
+    stored: Conditions
+    size: tuple[int, int]
+
+    def signal(self, celsius: float) -> float:
+        """S(T) = R1 / (R2 (exp(B / T) - F)) - O."""
+        power = min(self.b / max(celsius + ZERO_C_K, 1), 700)
+        return self.r1 / (self.r2 * (math.exp(power) - self.f)) - self.o
+
+    def line(self, conditions: Conditions) -> tuple[float, float]:
+        """The gain and offset from an object's signal to the count that the camera records."""
+        c, e, (a1, a2, b1, b2, x) = conditions["air"], conditions["emissivity"], self.absorption
+        saturated = math.exp(1.5587 + 0.06939 * c - 0.00027816 * c**2 + 6.8455e-7 * c**3)
+        h, d = math.sqrt(conditions["humidity"] / 100 * saturated), conditions["distance"] ** 0.5
+        tau = x * math.exp(-d * (a1 + b1 * h)) + (1 - x) * math.exp(-d * (a2 + b2 * h))
+        stray = (1 - tau) * self.signal(c) + (1 - e) * tau * self.signal(conditions["reflected"])
+        window_c, passed = self.window
+        return e * tau * passed, stray * passed + (1 - passed) * self.signal(window_c)
+
+    def celsius(self, counts: Array, conditions: Conditions) -> Array:
+        """float32. It raises an `ArithmeticError` if the constants make no sense."""
+        gain, offset = self.line(conditions)
+        if not gain > 0:
+            raise ArithmeticError("no radiation would reach the camera")
+        with np.errstate(all="raise"):
+            t: Array = np.subtract(counts, offset - self.o * gain, dtype=np.float32)
+            np.maximum(t, (self.signal(COLDEST_C) + self.o) * gain, out=t)
+            np.divide(self.r1 / self.r2 * gain, t, out=t)
+            t += self.f
+            np.divide(self.b, np.log(t, out=t), out=t)
+        t -= ZERO_C_K
+        return t
+
+
+class Linear(NamedTuple):
+    """Celsius = `gain` * value + `offset`."""
+
+    gain: float
+    offset: float
+
+
+Radiometry: TypeAlias = Planck | Linear | str
+"""How a file's temperatures are read; or as text, why they can't be."""
+
+_UNITS = {"c": Linear(1, 0), "k": Linear(1, -ZERO_C_K), "f": Linear(1 / 1.8, -32 / 1.8)}
+_NUMBER = r"[0-9]{0,6}\.?[0-9]{1,9}"
+_SCALE = re.compile(
+    rf"({_NUMBER})?\*?(?:°|º|deg(?:rees?)?)?(c|celsius|k|kelvin|f|fahrenheit)([-+]{_NUMBER})?"
+)
+
+
+def linear_of(text: str, gain: float = 1, offset: float = 0) -> Linear | None:
+    """From a unit such as `°C`, `0.04kelvin` or `0.1celsius-100`; None for any other text.
+
+    `gain` and `offset` take values to that unit, unless the text has numbers of its own.
+    """
+    if not (found := _SCALE.fullmatch(re.sub(r"[\s_]", "", text.lower().replace("℃", "c")))):
+        return None
+    if found[1] or found[3]:
+        gain, offset = float(found[1] or 1), float(found[3] or 0)
+    unit = _UNITS[found[2][0]]
+    return Linear(gain * unit.gain, offset * unit.gain + unit.offset) if gain else None

@@ -42,17 +42,22 @@ def cards(make: Callable[[T], Card], things: Iterable[T]) -> list[Card]:
     return [card for card in ordered_map(tried, things, 2) if card]
 
 
-def heat_card(classified: Classified, row: int, title: str) -> Card:
-    """The photo, and beside it the photo lit where the evidence for the answer lies."""
-    scene = classified.scenes[row]
-    photo = pictures.in_8_bits(classified.renderings[row].whole(scene, THUMBNAIL_PX))
+def lit(photo: Array, classified: Classified, row: int) -> Array:
+    """An image, lit where the evidence for its answer lies."""
     heat = unframed(classified.evidence[row], len(photo), photo.shape[1], classified.framing)
     if classified.answers.kind == "number":
         heat = heat - heat.min()
     level = (255 * heat.clip(0) / max(heat.max(), 1e-9)).astype(np.uint8)
     glow = cv2.applyColorMap(level, cv2.COLORMAP_INFERNO)[..., ::-1]
-    lit = (0.4 * photo.mean(axis=2, keepdims=True) + 0.6 * glow).astype(np.uint8)
-    return Card(scene.name, title, [pictures.encode(photo), pictures.encode(lit)])
+    grey = cv2.cvtColor(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    return cv2.addWeighted(grey, 0.4, glow, 0.6, 0)
+
+
+def heat_card(classified: Classified, row: int, title: str) -> Card:
+    """The photo, and beside it the same `lit`."""
+    scene = classified.scenes[row]
+    photo = pictures.in_8_bits(classified.renderings[row].whole(scene, THUMBNAIL_PX))
+    return Card(scene.name, title, [*map(pictures.encode, (photo, lit(photo, classified, row)))])
 
 
 def under_mask(photo: Array, mask: Array) -> bytes:

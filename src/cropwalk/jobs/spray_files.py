@@ -1,0 +1,189 @@
+"""The results of `spray`: tables of images and of trees, heat maps, and the report."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cropwalk.api.results import Answer
+from cropwalk.api.zoning import Zoning, answer_figures
+from cropwalk.core.card import ModelCard
+from cropwalk.core.errors import FileError
+from cropwalk.core.progress import Log
+from cropwalk.core.threads import ordered_map
+from cropwalk.core.types import Array
+from cropwalk.imagery import pictures
+from cropwalk.imagery.find import mirrored
+from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.thermogram import Thermogram
+from cropwalk.imagery.view import reduced
+from cropwalk.jobs.spray_trees import LOOK, NONE, SPRAY, Tree, action_for
+from cropwalk.labels.visits import BEFORE, Visits
+from cropwalk.ops.canopy import Canopy
+from cropwalk.outputs import temperatures
+from cropwalk.outputs.answer_files import answer_columns
+from cropwalk.outputs.cards import Card, lit
+from cropwalk.outputs.image_rows import write_rows
+from cropwalk.outputs.page import write_page
+from cropwalk.outputs.table import write_table
+from cropwalk.survey.classify import Classified
+
+HEAT_PX = 360
+HEAT_SPAN_C = 6
+MOST_CARDS, MOST_LISTED, MOST_DRAWN = 8, 500, 5000
+COLOURS = {SPRAY: "#d7301f", LOOK: "#fdae3b", NONE: "#4c9a72", "": "#8a9690"}
+
+
+@dataclass(frozen=True)
+class Findings:
+    scenes: Sequence[Scene]
+    canopies: Mapping[str, Canopy]
+    classified: Classified | None
+    answers: Mapping[str, Answer]
+    unsprayed: set[str]
+    visits: Visits
+    trees: Sequence[Tree]
+
+    def action(self, image: str, tree: Tree | None) -> str:
+        """Its tree's, or else its own. An image from before the spraying calls for nothing."""
+        if self.visits.when.get(image) == BEFORE:
+            return ""
+        said = [self.answers[image]] if image in self.answers else []
+        return tree.action if tree else action_for(said, self.unsprayed)
+
+
+def _heat_map(findings: Findings, row: int) -> Array:
+    """The temperatures with the canopy outlined, and beside them the model's evidence."""
+    scene, classified = findings.scenes[row], findings.classified
+    if isinstance(scene, Thermogram):
+        canopy, celsius = findings.canopies[scene.name], reduced(scene.overview(), HEAT_PX)
+        celsius = temperatures.enlarged(celsius)
+        ends_c = canopy.celsius - HEAT_SPAN_C, canopy.celsius + HEAT_SPAN_C
+        photo = temperatures.coloured(celsius, *ends_c)
+        is_leaf = ((celsius >= canopy.low_c) & (celsius <= canopy.high_c)).view(np.uint8)
+        outlines, _ = cv2.findContours(
+            cv2.medianBlur(is_leaf, 5), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
+        )
+        left = temperatures.with_bar(
+            cv2.drawContours(photo.copy(), outlines, -1, (0, 255, 255)), *ends_c
+        )
+    else:
+        assert classified
+        left = photo = pictures.in_8_bits(classified.renderings[row].whole(scene, HEAT_PX))
+    if not classified:
+        return left
+    right = lit(photo, classified, row)
+    return np.hstack([left, np.pad(right, ((0, len(left) - len(right)), (0, 0), (0, 0)))])
+
+
+def _write_heat_maps(folder: Path, findings: Findings, log: Log) -> dict[str, str]:
+    names = [scene.name for scene in findings.scenes]
+    files = [f"heat/{name}" for name in mirrored(names, [".jpg"] * len(names))]
+
+    def write(row: int) -> int | FileError:
+        try:
+            jpeg = pictures.encode(_heat_map(findings, row))
+        except FileError as error:
+            return error
+        (folder / files[row]).parent.mkdir(parents=True, exist_ok=True)
+        (folder / files[row]).write_bytes(jpeg)
+        return row
+
+    with closing(ordered_map(write, range(len(names)), 2, ahead=8)) as results:
+        return {names[row]: files[row] for row in log.sifted(results)}
+
+
+def _image_columns(findings: Findings, heat: Mapping[str, str]) -> dict[str, Array]:
+    names = [scene.name for scene in findings.scenes]
+    owners = {image: tree for tree in findings.trees for image in tree.images}
+    canopies, trees = [*map(findings.canopies.get, names)], [*map(owners.get, names)]
+    numbers = {
+        "canopy_c": [each.celsius if each else np.nan for each in canopies],
+        "canopy_share": [each.share if each else np.nan for each in canopies],
+        "cooling_c": [each.cooling_c if each else np.nan for each in trees],
+    }
+    texts = {
+        "tree": [findings.visits.tree.get(name, "") for name in names],
+        "when": [findings.visits.when.get(name, "") for name in names],
+        "action": [*map(findings.action, names, trees)],
+        "heat": [heat.get(name, "") for name in names],
+    }
+    columns = {"image": np.array(names, object)}
+    columns |= answer_columns(findings.classified.answers) if findings.classified else {}
+    columns |= {name: np.round(values, 2) for name, values in numbers.items()}
+    return columns | {name: np.array(values, object) for name, values in texts.items()}
+
+
+def _write_trees(path: Path, trees: Sequence[Tree], lon_lat: Mapping[str, Array]) -> None:
+    """A tree's place is where its last placed image was taken."""
+
+    def cell(value: object) -> object:
+        return (
+            ";".join(value)
+            if isinstance(value, tuple)
+            else round(value, 3)
+            if isinstance(value, float)
+            else value
+        )
+
+    columns = {each.name: [cell(getattr(t, each.name)) for t in trees] for each in fields(Tree)}
+    for axis, name in enumerate(("lon", "lat") if lon_lat else ()):
+        places = [[lon_lat[image][axis] for image in t.images if image in lon_lat] for t in trees]
+        columns[name] = [round(each[-1], 8) if each else None for each in places]
+    write_table(path, columns)
+
+
+def _dots(lon_lat: Array, columns: Mapping[str, Array]) -> dict[str, object] | None:
+    """Where the images were taken, in metres east and south, with the most urgent on top."""
+    urgency = np.array([[*COLOURS].index(action) for action in columns["action"]])
+    rows = [row for row in np.argsort(urgency) if not np.isnan(lon_lat[row, 0])][:MOST_DRAWN][::-1]
+    if not rows:
+        return None
+    xy_m = lon_lat[rows] * 111_320 * (np.cos(np.radians(lon_lat[rows[0], 1])), -1)
+    xy_m -= xy_m.min(axis=0)
+    return {"size_m": xy_m.max(axis=0).clip(5), "points": [*zip(rows, xy_m.round(2), strict=True)]}
+
+
+def write_findings(
+    folder: Path, findings: Findings, card: ModelCard | None, zoning: Zoning
+) -> dict[str, str]:
+    """Returns each image's heat map, below the `folder`."""
+    heat = _write_heat_maps(folder, findings, zoning.log)
+    columns, scenes = _image_columns(findings, heat), findings.scenes
+    write_rows(folder, columns, scenes, zoning.crs)
+    lon_lat = np.array([scene.lon_lat for scene in scenes])
+    placed = {s.name: xy for s, xy in zip(scenes, lon_lat, strict=True) if not np.isnan(xy[0])}
+    again = [tree for action in (SPRAY, LOOK) for tree in findings.trees if tree.action == action]
+    if findings.trees:
+        _write_trees(folder / "trees.csv", findings.trees, placed)
+        _write_trees(folder / "again.csv", again, placed)
+
+    def shown(row: int) -> Card:
+        name, said = scenes[row].name, findings.answers.get(scenes[row].name)
+        words = [f"tree {tree}"] if (tree := columns["tree"][row]) else []
+        words += [f"{said.label} {said.confidence:.2f}"] if said else []
+        words += [f"canopy {columns['canopy_c'][row]:.1f} °C"] * (name in findings.canopies)
+        return Card(name, ", ".join(words), [(folder / heat[name]).read_bytes()])
+
+    piles = {a: np.flatnonzero((columns["action"] == a) & (columns["heat"] != "")) for a in COLOURS}
+    sums = answer_figures(findings.classified.answers)[0] if findings.classified else {}
+    sums = {"to_spray": columns["action"] == SPRAY, "to_look_at": columns["action"] == LOOK, **sums}
+    write_page(
+        folder / "report.html",
+        "spray.html",
+        card=card,
+        log=zoning.log,
+        zones=zoning.write_samples(folder, lon_lat, sums, {"canopy_c": columns["canopy_c"]}),
+        columns=columns,
+        unit="tree" if findings.trees else "image",
+        counts=Counter([tree.action for tree in findings.trees] or columns["action"].tolist()),
+        again=again[:MOST_LISTED],
+        colours=COLOURS,
+        dots=_dots(lon_lat, columns),
+        cards={action: [*map(shown, rows[:MOST_CARDS])] for action, rows in piles.items()},
+    )
+    return heat

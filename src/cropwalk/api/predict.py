@@ -6,7 +6,7 @@ from typing import Any
 
 from cropwalk.api import survey_files
 from cropwalk.api.options import Names, PathLike
-from cropwalk.api.results import Answer, Prediction
+from cropwalk.api.results import Prediction, answer_fields, box_fields, mask_fields
 from cropwalk.api.survey_options import SurveyOptions
 from cropwalk.api.surveying import Survey, surveying
 from cropwalk.api.zoning import Zoning
@@ -65,10 +65,7 @@ def _boxes(survey: Survey, zoning: Zoning) -> dict[str, Any]:
         survey_report.write_report(
             folder / "report.html", surveyed, card, survey.least, log, zones=zones
         )
-    return {
-        "boxes": {found.scene.name: found.boxes for found in surveyed},
-        "lon_lat": {found.scene.name: found.lon_lat for found in surveyed},
-    }
+    return box_fields(surveyed)
 
 
 def _answers(survey: Survey, zoning: Zoning) -> dict[str, Any]:
@@ -82,8 +79,7 @@ def _answers(survey: Survey, zoning: Zoning) -> dict[str, Any]:
             survey.log,
             zones=zones,
         )
-    names = [scene.name for scene in classified.scenes]
-    return {"answers": dict(zip(names, Answer.each_of(classified.answers), strict=True))}
+    return answer_fields(classified)
 
 
 def _masks(survey: Survey, zoning: Zoning) -> dict[str, Any]:
@@ -93,9 +89,4 @@ def _masks(survey: Survey, zoning: Zoning) -> dict[str, Any]:
         class_report.write_cover(
             folder / "report.html", surveyed, cover, card, survey.log, zones=zones
         )
-    names = [each.scene.name for each in surveyed]
-    shares = [dict(zip(card.classes, row, strict=True)) for row in cover.fraction.tolist()]
-    return {
-        "masks": dict(zip(names, cover.masks, strict=True)),
-        "cover": dict(zip(names, shares, strict=True)),
-    }
+    return mask_fields(surveyed, cover, card.classes)

@@ -1,13 +1,20 @@
 """What `predict` returns."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from cropwalk.core.progress import Outcome
 from cropwalk.core.types import Array, Boxes
 from cropwalk.ops.answers import Answers
+
+if TYPE_CHECKING:
+    from cropwalk.outputs.mask_files import Cover
+    from cropwalk.survey.classify import Classified
+    from cropwalk.survey.found import Found
+    from cropwalk.survey.segment import Segmented
 
 
 @dataclass(frozen=True)
@@ -77,3 +84,28 @@ class Prediction(Results):
         counts = Counter(self.classes[k] for k in boxes.label[~boxes.alternative].tolist())
         counts.update(name for each in self.answers.values() for name in each.label.split(";"))
         return {name: counts[name] for name in self.classes}
+
+
+def box_fields(surveyed: Sequence["Found"]) -> dict[str, Any]:
+    """What a detector fills of a `Prediction`."""
+    return {
+        "boxes": {found.scene.name: found.boxes for found in surveyed},
+        "lon_lat": {found.scene.name: found.lon_lat for found in surveyed},
+    }
+
+
+def answer_fields(classified: "Classified") -> dict[str, Any]:
+    names = [scene.name for scene in classified.scenes]
+    return {"answers": dict(zip(names, Answer.each_of(classified.answers), strict=True))}
+
+
+def mask_fields(
+    surveyed: Sequence["Segmented"], cover: "Cover", classes: Sequence[str]
+) -> dict[str, Any]:
+    """The masks' paths lie below the results folder."""
+    names = [each.scene.name for each in surveyed]
+    shares = [dict(zip(classes, row, strict=True)) for row in cover.fraction.tolist()]
+    return {
+        "masks": dict(zip(names, cover.masks, strict=True)),
+        "cover": dict(zip(names, shares, strict=True)),
+    }

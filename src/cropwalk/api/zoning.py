@@ -47,9 +47,9 @@ def answer_figures(answers: Answers) -> tuple[dict[str, Array], dict[str, Array]
 
 
 def placings_of(scenes: Sequence[Scene], log: Log) -> dict[str, Placing]:
-    """By name: each raster's place, and that of each photo whose camera says where it looked."""
+    """By name: each raster's place, and that of each drone photo that says where it looked."""
     placings: dict[str, Placing] = {scene.name: scene.place for scene in scenes if scene.place}
-    if photos := [scene for scene in scenes if not scene.place and scene.capture.lon_lat]:
+    if photos := [scene for scene in scenes if not scene.place and scene.capture.height_m]:
         from cropwalk.flight.photo_map import photo_maps
 
         placings |= photo_maps(photos, log)
@@ -68,7 +68,7 @@ class Zoning:
     @classmethod
     def read(cls, zones: PathLike | None, crs: str | None, log: Log) -> "Zoning":
         """Refuses a file or a CRS that can't be used."""
-        crs = None if crs is None else named_crs(str(crs))
+        crs = None if crs is None else named_crs(crs)
         if zones is None:
             return cls(None, crs, log)
         from cropwalk.labels.zones import read_zones

@@ -62,7 +62,11 @@ class PhotoMap:
 
 def photo_maps(scenes: Sequence[Scene], log: Log) -> dict[str, PhotoMap]:
     """By name, the photos that lie wholly on the ground. A note says why the others don't."""
-    maps = {name: PhotoMap(placed) for name, placed in Placing().place(scenes, log).items()}
-    too_level = {name: TOO_LEVEL for name, each in maps.items() if np.isnan(each.error_m)}
-    note_unplaced(too_level, log)
-    return {name: each for name, each in maps.items() if name not in too_level}
+    sites, reasons = Placing().sites(scenes)
+    maps = {photo.scene.name: PhotoMap(photo) for site in sites for photo in site}
+    for name, each in maps.items():
+        if fault := each.placed.fault or (TOO_LEVEL if np.isnan(each.error_m) else None):
+            reasons[name] = fault
+    # The mends in brackets are options of `wilt`.
+    note_unplaced({name: reason.split(" (")[0] for name, reason in reasons.items()}, log)
+    return {name: each for name, each in maps.items() if name not in reasons}

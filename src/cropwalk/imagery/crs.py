@@ -21,12 +21,13 @@ FAR_DEGREES = 6
 def named_crs(text: str) -> str:
     """What `--crs` names, in a form that PROJ and GDAL read alike."""
     mend = "Give its code, such as EPSG:32650, or EPSG:4547 for CGCS2000 Gauss-Krüger at 114 E."
+    text = str(text).strip()
     try:
-        crs = CRS.from_user_input(text.strip())
+        crs = CRS.from_user_input(text)
     except CRSError as error:
         raise CropwalkError(f"--crs {text} is not a known coordinate system. {mend}") from error
     # PROJ takes a bare word for any name that resembles it.
-    if not re.search(r"[:=\[]|^\s*\d+\s*$", text) and crs.name.lower() != text.strip().lower():
+    if not re.search(r"[:=\[]|^\d+$", text) and crs.name.lower() != text.lower():
         raise CropwalkError(f"--crs {text} is not the full name of a coordinate system. {mend}")
     crs = crs.to_2d()
     if not (crs.is_projected or crs.is_geographic):

@@ -46,14 +46,20 @@ def cut_to(shapes: Array, ground: shapely.Geometry) -> Array:
     return parts
 
 
-def traced(values: Array, wanted: Array, side: float) -> tuple[Array, Array]:
+def traced(values: Array, wanted: Array | None, side: float) -> tuple[Array, Array]:
     """A polygon for each patch of `wanted` squares with equal uint8 `values`, and its value."""
     from rasterio.features import shapes
 
     patches = [
-        (shapely.Polygon(patch["coordinates"][0], patch["coordinates"][1:]), value)
+        ([np.array(ring) for ring in patch["coordinates"]], value)
         for patch, value in shapes(values, wanted, transform=rasterio.Affine.scale(side))
     ]
-    polygons = mended(np.array([polygon for polygon, _ in patches], object))
-    parts, owner = shapely.get_parts(polygons, return_index=True)
+    if not patches:
+        return np.empty(0, object), np.empty(0)
+    outlines = [ring for rings, _ in patches for ring in rings]
+    ring = np.repeat(np.arange(len(outlines)), [len(each) for each in outlines])
+    patch = np.repeat(np.arange(len(patches)), [len(rings) for rings, _ in patches])
+    closed = np.asarray(shapely.linearrings(np.vstack(outlines), indices=ring))
+    polygons = shapely.polygons(closed, indices=patch)
+    parts, owner = shapely.get_parts(mended(np.asarray(polygons)), return_index=True)
     return parts, np.array([value for _, value in patches])[owner]

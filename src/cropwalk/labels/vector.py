@@ -40,7 +40,7 @@ def read_polygons(
         meta, _, wkb, fields = pyogrio.raw.read(path, layer=layers[0], force_2d=True)
     except (DataSourceError, DataLayerError, UnicodeError) as error:
         raise FileError(path, f"can't be read ({error}). Export it again.") from error
-    shapes = shapely.from_wkb(wkb, on_invalid="ignore")
+    shapes = shapely.from_wkb(wkb, on_invalid="fix")
     if (empty := shapely.is_missing(shapes) | shapely.is_empty(shapes)).any():
         log.note(f"{empty.sum()} features have no shape and are left out: {path}")
     if not (shapely.get_dimensions(shapes[~empty]) == 2).all():

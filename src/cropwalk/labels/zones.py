@@ -15,6 +15,8 @@ from cropwalk.imagery.zones import Zones
 from cropwalk.labels.sheet import column_key
 from cropwalk.labels.vector import cell_text, read_polygons
 
+KML_STYLE = ("tessellate", "extrude", "visibility")
+"""Columns that GDAL adds."""
 MOST_ZONES = 200_000
 NAME_COLUMNS = (
     "zone", "plot", "name", "compartment", "stand", "field", "fieldname", "plotid", "小班号",
@@ -63,7 +65,9 @@ def read_zones(path: Path, log: Log) -> Zones:
     kept = np.unique(first)
     if len(kept) < len(drawn):
         log.note(f"{len(drawn) - len(kept):,} polygons repeat others, and are left out: {path}")
-    columns = {name: _plain(values[numbers]) for name, values in columns.items()}
+    columns = {
+        name: _plain(values[numbers]) for name, values in columns.items() if name not in KML_STYLE
+    }
     columns = {
         name: values[kept]
         for name, values in columns.items()

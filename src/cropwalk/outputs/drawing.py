@@ -25,9 +25,12 @@ class Sheet:
         size = np.round([(east - west) * zoom, (north - south) * zoom], 1).tolist()
         return cls(np.array([west, north]), zoom, size)
 
+    def drawn(self, xy: Array) -> Array:
+        return np.asarray((xy - self.corner) * (self.zoom, -self.zoom))
+
     def path(self, shape: shapely.Geometry) -> str:
         """To be filled by the even-odd rule."""
         parts = shapely.get_parts(shapely.simplify(shape, 0.5 / self.zoom))
         rings = map(shapely.get_coordinates, shapely.get_rings(parts))
-        drawn = (((xy[:-1] - self.corner) * (self.zoom, -self.zoom)).ravel() for xy in rings)
+        drawn = (self.drawn(xy[:-1]).ravel() for xy in rings)
         return "".join(f"M{' '.join(f'{v:.1f}' for v in ring.tolist())}z" for ring in drawn)

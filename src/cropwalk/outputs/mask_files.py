@@ -15,6 +15,7 @@ from rasterio.windows import Window
 from cropwalk.core.types import UNKNOWN, Array
 from cropwalk.imagery import pictures
 from cropwalk.imagery.place import WGS84
+from cropwalk.imagery.scene import Scene
 from cropwalk.ops.masks import histogram
 from cropwalk.outputs import gis, table
 from cropwalk.outputs.colours import MASK_PALETTE
@@ -36,16 +37,14 @@ class Cover:
         return np.asarray(self.pixels / np.where(imaged > 0, imaged, np.nan))
 
 
-def _mask_names(surveyed: Sequence[Segmented]) -> list[str]:
+def mirrored_names(folder: str, scenes: Sequence[Scene], suffixes: Sequence[str]) -> list[str]:
     """`a.png` for `a.jpg`; `a.jpg.png` if another image would have that name too."""
-    scenes = [each.scene for each in surveyed]
-    suffixes = [".tif" if s.place or pictures.is_large(s) else ".png" for s in scenes]
     short = [
         str(PurePosixPath(s.name).with_suffix(x)) for s, x in zip(scenes, suffixes, strict=True)
     ]
     shared = Counter(name.casefold() for name in short)
     return [
-        f"masks/{name if shared[name.casefold()] == 1 else scene.name + suffix}"
+        f"{folder}/{name if shared[name.casefold()] == 1 else scene.name + suffix}"
         for scene, name, suffix in zip(scenes, short, suffixes, strict=True)
     ]
 
@@ -85,11 +84,12 @@ def write_cover(
     crs: str | None = None,
 ) -> Cover:
     """The masks, the table, and for images with a place their outlines with the cover."""
-    names = _mask_names(surveyed)
+    scenes = [each.scene for each in surveyed]
+    suffixes = [".tif" if s.place or pictures.is_large(s) else ".png" for s in scenes]
+    names = mirrored_names("masks", scenes, suffixes)
     pairs = zip(names, surveyed, strict=True)
     pixels = np.array([_write_mask(folder / name, each, classes) for name, each in pairs])
     cover = Cover(names, pixels, pixels * pixel_m2[:, None])
-    scenes = [each.scene for each in surveyed]
     columns = {
         "image": np.repeat(np.array([scene.name for scene in scenes], object), len(classes)),
         "label": np.tile(np.array(classes, object), len(scenes)),

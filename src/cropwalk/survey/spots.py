@@ -1,0 +1,59 @@
+"""Where a survey saw weeds, or might have: as points in an image, no further apart than a step."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from cropwalk.core.types import Array
+from cropwalk.ops.scanlines import square_sums
+from cropwalk.survey.found import Found
+from cropwalk.survey.segment import DOUBTED, Segmented
+from cropwalk.survey.spot_cells import DOUBTFUL, WEED
+
+BATCH_BOXES = 2000
+
+
+def in_boxes(
+    weeds: Sequence[int], least: float, found: Found, step_px: int, least_px2: float
+) -> Iterator[tuple[int, Array]]:
+    """A weed's box is doubtful below the confidence `least`, and as another's second reading."""
+    boxes = found.boxes
+    boxes = boxes[np.isin(boxes.label, weeds) & (boxes.size_px.prod(axis=1) >= least_px2)]
+    is_sure = (boxes.confidence >= least) & ~boxes.alternative
+    for reason, every in ((WEED, boxes[is_sure]), (DOUBTFUL, boxes[~is_sure])):
+        for start in range(0, len(every), BATCH_BOXES):
+            some = every[start : start + BATCH_BOXES]
+            tiles = np.ceil(some.size_px / step_px).astype(int).clip(1)
+            counts = tiles.prod(axis=1)
+            box = np.repeat(np.arange(len(some)), counts)
+            nth = np.arange(len(box)) - (counts.cumsum() - counts)[box]
+            tile = np.column_stack(np.divmod(nth, tiles[box, 1]))
+            yield reason, some.xyxy_px[box, :2] + (tile + 0.5) * (some.size_px / tiles)[box]
+
+
+def _without_specks(flags: Array, least_px2: float) -> Array:
+    """A patch that reaches the block's top or bottom may go on beyond it, and stays."""
+    _, patch, stats, _ = map(np.asarray, cv2.connectedComponentsWithStats(flags.view(np.uint8)))
+    kept = stats[:, cv2.CC_STAT_AREA] >= least_px2
+    kept[patch[[0, -1]]] = True
+    return np.asarray(flags & kept[patch])
+
+
+def in_mask(
+    weeds: Sequence[int], each: Segmented, step_px: int, least_px2: float
+) -> Iterator[tuple[int, Array]]:
+    """The mask was made with the `weeds` watched, so that their own pixels are doubted too."""
+    for rect, block in each.doubted():
+        doubted = block >= DOUBTED
+        if least_px2:
+            doubted = _without_specks(doubted, least_px2)
+        if not doubted.any():
+            continue
+        is_weed = np.logical_or.reduce([block == k + DOUBTED for k in weeds])
+        weedy, any_doubt = (
+            square_sums(flags, step_px) > 0 for flags in (doubted & is_weed, doubted)
+        )
+        for reason, squares in ((WEED, weedy), (DOUBTFUL, any_doubt & ~weedy)):
+            middles = (np.argwhere(squares)[:, ::-1] + 0.5) * step_px + rect[:2]
+            yield reason, np.minimum(middles, rect[2:])

@@ -63,7 +63,7 @@ def _boxes(survey: Survey, zoning: Zoning) -> dict[str, Any]:
             )
         zones = zoning.write_boxes(folder, surveyed, card.classes)
         survey_report.write_report(
-            folder / "report.html", surveyed, card, survey.least, log, zones=zones
+            folder / "report.html", surveyed, card, survey.least, log, {"zones": zones}
         )
     return box_fields(surveyed)
 
@@ -77,7 +77,7 @@ def _answers(survey: Survey, zoning: Zoning) -> dict[str, Any]:
             survey.model.card,
             survey.least,
             survey.log,
-            zones=zones,
+            {"zones": zones},
         )
     return answer_fields(classified)
 
@@ -87,6 +87,6 @@ def _masks(survey: Survey, zoning: Zoning) -> dict[str, Any]:
     with survey_files.masks(survey) as (surveyed, cover, folder):
         zones = zoning.write_masks(folder, surveyed, card.classes, cover.fraction)
         class_report.write_cover(
-            folder / "report.html", surveyed, cover, card, survey.log, zones=zones
+            folder / "report.html", surveyed, cover, card, survey.log, {"zones": zones}
         )
     return mask_fields(surveyed, cover, card.classes)

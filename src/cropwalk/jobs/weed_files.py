@@ -50,14 +50,15 @@ class WeedFiles:
                 folder, [f.scene for f in sure], {"count": counts}, counts, spray,
                 lambda row: overlays.with_boxes(sure[row], weeds),
             )  # fmt: skip
+            sections = {"zones": zones, "weeds": own}
             survey_report.write_report(
-                folder / "report.html", sure, card, least, survey.log, zones=zones, weeds=own
+                folder / "report.html", sure, card, least, survey.log, sections
             )
         return box_fields(sure) | _fields(own)
 
     def segment(self) -> dict[str, Any]:
         survey, card, weeds = self.survey, self.survey.model.card, self.species.having("weed")
-        segmented = survey.segmented(weeds if self.spotting else ())
+        segmented = survey_files.watching(survey, weeds if self.spotting else ())
         plants = self.species.having("crop", "weed", "plant")
         with survey_files.masks(survey, segmented) as (_, cover, folder):
             zones = self.zoning.write_masks(folder, segmented, card.classes, cover.fraction)
@@ -68,8 +69,9 @@ class WeedFiles:
                 cover.pixels / max(cover.pixels.sum(), 1), spray,
                 lambda row: overlays.with_mask(segmented[row], plants),
             )  # fmt: skip
+            sections = {"zones": zones, "weeds": own}
             class_report.write_cover(
-                folder / "report.html", segmented, cover, card, survey.log, zones=zones, weeds=own
+                folder / "report.html", segmented, cover, card, survey.log, sections
             )
         return mask_fields(segmented, cover, card.classes) | _fields(own)
 
@@ -87,10 +89,10 @@ class WeedFiles:
             columns |= {"x": xy_px[..., 0], "y": xy_px[..., 1]}
             draw = partial(overlays.with_places, classified)
             own = self._write(folder, scenes, columns, answers.said, None, draw)
+            sections = {"zones": zones, "weeds": own}
             class_report.write_answers(
-                folder / "report.html", classified, card, survey.least, survey.log,
-                zones=zones, weeds=own,
-            )  # fmt: skip
+                folder / "report.html", classified, card, survey.least, survey.log, sections
+            )
         places = {
             scene.name: {card.classes[k]: (*xy[k].tolist(),) for k in np.flatnonzero(said)}
             for scene, xy, said in zip(scenes, xy_px, answers.said, strict=True)

@@ -57,6 +57,8 @@ def read_zones(path: Path, log: Log) -> Zones:
         raise FileError(path, f"has more than the limit of {MOST_ZONES:,} polygons. Split it.")
     numbers = np.flatnonzero(~shapely.is_missing(drawn))
     drawn = mended(drawn[numbers])
+    if flat := np.count_nonzero(~(shapely.area(drawn) > 0)):
+        log.note(f"{flat:,} polygons have no area, and are left out: {path}")
     numbers, drawn = (each[shapely.area(drawn) > 0] for each in (numbers, drawn))
     if not len(drawn):
         raise FileError(path, "holds no polygon. Draw one or more, and save the layer.")

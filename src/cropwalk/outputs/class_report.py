@@ -1,6 +1,6 @@
 """The reports of a classifier's and of a segmenter's survey. Their size is bounded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ def write_answers(
     card: ModelCard,
     least: float,
     log: Log,
-    **sections: object,
+    sections: Mapping[str, object] | None = None,
 ) -> None:
     answers, labels = classified.answers, classified.answers.labels
 
@@ -51,7 +51,7 @@ def write_answers(
         card=card,
         least=least,
         log=log,
-        **sections,
+        **(sections or {}),
         images=len(answers),
         unsure=int(answers.unsure.sum()),
         unfamiliar=int(answers.unfamiliar.sum()),
@@ -68,7 +68,7 @@ def write_cover(
     cover: Cover,
     card: ModelCard,
     log: Log,
-    **sections: object,
+    sections: Mapping[str, object] | None = None,
 ) -> None:
     def shown(row: int) -> Card:
         shares = sorted(zip(np.nan_to_num(cover.fraction[row]), card.classes, strict=True))[::-1]
@@ -83,7 +83,7 @@ def write_cover(
         "cover.html",
         card=card,
         log=log,
-        **sections,
+        **(sections or {}),
         images=len(surveyed),
         shares=cover.pixels.sum(axis=0) / max(cover.pixels.sum(), 1),
         areas_m2=None if np.isnan(cover.area_m2).any() else cover.area_m2.sum(axis=0),

@@ -1,6 +1,6 @@
 """A survey's report: counts, a zoomable overview and a gallery. Its size is bounded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,7 +47,7 @@ def write_report(
     card: ModelCard,
     least: float,
     log: Log,
-    **sections: object,
+    sections: Mapping[str, object] | None = None,
 ) -> None:
     busiest = sorted(surveyed, key=lambda found: -len(found.objects))
     classes = range(len(card.classes))
@@ -73,7 +73,7 @@ def write_report(
         card=card,
         least=least,
         log=log,
-        **sections,
+        **(sections or {}),
         images=len(surveyed),
         totals=counts.sum(axis=0).tolist(),
         listed=list(

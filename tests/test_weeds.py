@@ -262,6 +262,7 @@ def test_a_classifier_gives_a_place_for_each_species_that_it_names(model, tmp_pa
         ({"section": 0.001}, {}, "past the limit"),
         ({"section": 0}, {}, "--section must be above 0"),
         ({"position_error": float("nan")}, {}, "--position-error"),
+        ({"screen": "on"}, {}, "Leave --screen out"),
         ({"heading": 400}, {}, "--heading"),
     ],
 )

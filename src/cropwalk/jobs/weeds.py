@@ -104,6 +104,11 @@ def weeds(
             raise CropwalkError(f"There can be no spray map: {obstacle}.")
         elif placed:
             log.note(f"There is no spray map: {obstacle}")
+        if spotting and settings.screen not in (None, "off"):
+            raise CropwalkError("A spray map needs all the ground looked at. Leave --screen out.")
+        settings = (
+            replace(settings, screen="off") if spotting and card.task == "detect" else settings
+        )
         more = "weeds", species.roles, [*map(str, astuple(spot))]
         with surveying_scenes(loaded, files, scenes, out, settings, log, *more) as survey:
             found = getattr(WeedFiles(survey, species, zoning, spotting), card.task)()

@@ -17,7 +17,6 @@ from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
 from cropwalk.labels import spreadsheet
 from cropwalk.labels.table import CORNERS
-from cropwalk.labels.vector import cell_text
 from cropwalk.outputs.plot_table import Columns
 
 Kind: TypeAlias = Literal["photos", "plots", "boxes", "masks"]
@@ -66,7 +65,7 @@ class Findings:
 
     @cached_property
     def labels(self) -> list[str]:
-        return [cell_text(label) for label in self.column("label")]
+        return [f"{x:.12g}" if isinstance(x, float) else x or "" for x in self.column("label")]
 
     @cached_property
     def rows_of(self) -> dict[str, Array]:
@@ -84,11 +83,12 @@ class Findings:
 
 def _typed(cells: Sequence[str]) -> list[Any]:
     """Numbers or flags, if the whole column is. `0012` is a name, and stays one."""
-    joined = "\n".join(cells)
-    if not re.search(r"(?mi)^0\d|_|nan|inf", joined):
+    joined = "\n".join(["", *cells])
+    # Python would also take `1_000`, `nan` and `inf` for numbers.
+    if not (re.search(r"\n0\d", joined) or any(letter in joined for letter in "_nN")):
         with suppress(ValueError):
-            number = float if re.search("[.,eE]", joined) else int
-            return [number(cell) if cell else None for cell in joined.replace(",", ".").split("\n")]
+            number = float if any(mark in joined for mark in ".,eE") else int
+            return [number(cell.replace(",", ".")) if cell else None for cell in cells]
     with suppress(KeyError):
         return [_FLAGS[cell.lower()] for cell in cells]
     return [cell or None for cell in cells]

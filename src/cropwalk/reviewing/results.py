@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from cropwalk.api.plots import PLOTS_FILE
 from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.folders import JOURNAL, finish_staged
@@ -75,6 +74,8 @@ def start_results(
 
 
 def _plots(folder: Path) -> tuple[Findings, dict[str, Any]]:
+    from cropwalk.api.plots import PLOTS_FILE  # Other results open sooner without the plot finder.
+
     if not (path := folder / PLOTS_FILE).exists():
         raise CropwalkError(
             f"{folder} doesn't have the plots' corners, which earlier versions didn't keep. Run "

@@ -97,6 +97,7 @@ def labels(options):
             mean=np.mean(accuracies, axis=0).round(4).tolist(),
             last=[round(each[-1], 4) for each in accuracies],
             cross_validated=round(mean(each[-1]["value"] for each in scores), 3),
+            expected=round(mean(each[-1]["expected"] for each in scores), 3),
             retrain_s=round(float(np.median(seconds)), 2),
             slowest_s=round(np.max(seconds), 2),
         )

@@ -1,4 +1,3 @@
-import json
 import shutil
 import socket
 import sqlite3
@@ -23,6 +22,7 @@ from cropwalk.labels.dataset import Reading, read_dataset
 from cropwalk.reviewing.findings import read_findings
 from cropwalk.reviewing.merge import NO_ROW, same_boxes
 from cropwalk.reviewing.store import Mark
+from cropwalk.simulate.thermal import orchard
 from cropwalk.simulate.trial import trial
 from cropwalk.survey.journal import fingerprint, open_journal
 
@@ -303,7 +303,8 @@ def test_photos_from_nothing_end_in_a_model_that_a_later_run_uses(learning, tmp_
         tab.work("retrain")
         found = tab.api("findings")
         assert found["label"] == [*truth.values(), ""]
-        assert found["scores"] == [{"labels": 20, "name": "Accuracy", "value": 1}]
+        (score,) = found["scores"]
+        assert (score["labels"], score["value"], score["expected"] > 0.9) == (20, 1, True)
         assert not {found["images"][row] for row in found["batch"]} & {i["image"] for i in batch}
         assert "review-model" in tab.work("model")["said"]
     assert len([*photos.iterdir()]) == len(truth) + 1
@@ -354,8 +355,40 @@ def test_plots_are_labelled_nudged_and_left_out(learning, tmp_path):
     with opened(tmp_path / "out") as (review, _):
         again = rows(review.export().table)
     labelled = [
-        json.dumps(sorted((r["lon"], r["lat"], r["label"]) for r in each if r["checked"] == "true"))
+        sorted((r["lon"], r["lat"], r["label"]) for r in each if r["checked"] == "true")
         for each in (table, again)
     ]
     assert labelled[0] == labelled[1]
     assert {row["plot"] for row in again if row["moved"] == "true"} == {"17"}
+
+
+def test_the_crews_list_follows_the_boxes(model, mosaic, tmp_path):
+    before = rows(cropwalk.wilt(mosaic, tmp_path, model=model, crs="EPSG:32634").table)
+    with opened(tmp_path, classes="felled") as (review, tab):
+        (false, felled, *_), trees = tab.items(), tab.api("findings")["tree"]
+        tab.edit(false | {"is_dropped": True}, felled | {"label": "felled"})
+        tab.edit({"image": "stand.tif", "anchor_px": [0, 0, 10, 10], "label": "dead"})
+        made = review.export()
+    *kept, drawn = rows(made.folder / "results.csv")
+    assert [(row["tree"], row["easting"][:7], row["label"]) for row in kept] == [
+        (row["tree"], row["easting"][:7], "felled" if row["tree"] == trees[1] else row["label"])
+        for row in before
+        if row["tree"] != trees[0]
+    ]
+    assert (drawn["tree"], drawn["checked"]) == (str(len(before) + 1), "true")
+    assert float(drawn["lon"]) == pytest.approx(15, abs=1e-4)
+    assert (made.folder / "trees.gpx").read_text("utf-8").count("<wpt") == len(before)
+    assert "crew.html" in str(made)
+
+
+def test_thermal_images_are_learnt_from_as_temperatures(learning, tmp_path):
+    missed = orchard(tmp_path / "orchard", 2, 5, before_c=0)
+    table = rows(cropwalk.spray(tmp_path / "orchard", tmp_path / "out").table)
+    truth = ["dry" if row["when"] == "before" or row["tree"] in missed else "wet" for row in table]
+    with opened(tmp_path / "out", classes="dry,wet", **learning) as (review, tab):
+        tab.edit(*(item | {"label": k} for item, k in zip(tab.items(), truth[:-2], strict=False)))
+        assert "error" not in tab.work("retrain")
+        assert tab.api("findings")["label"] == truth
+        made = review.export()
+    assert [row["model_action"] for row in rows(made.table)] == [row["action"] for row in table]
+    assert "air_c" in rows(made.dataset / "metadata.csv")[0]

@@ -69,7 +69,7 @@ def test_from_nothing_to_an_export(tab, backbones, tmp_path, monkeypatch):
         expect(tab.locator("figure.checked .name")).to_have_text([truth[name] for name in batch])
 
         tab.click("#retrain")
-        expect(tab.locator("#scores")).to_have_text("20 labels1.00")
+        expect(tab.locator("#scores td")).to_contain_text(["20", "1.00", "%"])
         expect(tab.locator("figure")).to_have_count(7)
         press(tab, "Shift+ArrowRight", "Shift+ArrowRight", "Enter")
         tab.click("#export")

@@ -14,8 +14,10 @@ from rasterio.windows import Window
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import LEAST_VISIBLE, Boxes, Rect
+from cropwalk.imagery.radiometry import SETTINGS
 from cropwalk.imagery.raster import named_errors
 from cropwalk.imagery.scene import Scene
+from cropwalk.labels.conditions import Metadata
 from cropwalk.labels.table import CORNERS
 from cropwalk.outputs.table import write_table
 from cropwalk.reviewing.features import plot_pictures
@@ -42,9 +44,15 @@ def _by_image(marks: Sequence[Placed]) -> dict[str, list[Placed]]:
 
 
 def _photos(folder: Path, results: Results, checked: Checked) -> Iterator[Row]:
-    for name, (each, *_) in _by_image(checked.labelled).items():
-        shutil.copyfile(results.images.paths[name], _target(folder, name))
-        yield {"image": name, "label": each.mark.label}
+    """Thermal images take their conditions along, such as the air's temperature."""
+    images, labelled = results.images, _by_image(checked.labelled)
+    given = Metadata(
+        {n: images.paths[n] for n in labelled if images.scene(n).radiometry}
+    ).conditions()
+    for name, (each, *_) in labelled.items():
+        shutil.copyfile(images.paths[name], _target(folder, name))
+        about = {SETTINGS[key].column: value for key, value in given.get(name, {}).items()}
+        yield {"image": name, "label": each.mark.label} | about
 
 
 def _plots(folder: Path, results: Results, checked: Checked) -> Iterator[Row]:
@@ -124,9 +132,9 @@ def write_dataset(
     else:
         rows = [*(_plots if findings.kind == "plots" else _photos)(folder, results, checked)]
     if rows:
-        columns = {name: [row[name] for row in rows] for name in rows[0]}
-        if "plot" in columns:
-            about = {name: columns.pop(name) for name in ("plot", "flight")}
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = {name: [row.get(name) for row in rows] for name in names}
+        if about := {n: columns.pop(n) for n in names if n not in ("image", "label", *CORNERS)}:
             write_table(folder / "metadata.csv", {"image": columns["image"]} | about)
         write_table(folder / "labels.csv", columns)
     return sum(row["label"] is not None for row in rows)

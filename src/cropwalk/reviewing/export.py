@@ -1,5 +1,6 @@
 """The folder `reviewed`: the table and the map with a person's answers, and their labels."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,13 +21,16 @@ from cropwalk.outputs.plot_table import Columns
 from cropwalk.outputs.table import write_table
 from cropwalk.reviewing.dataset import write_dataset
 from cropwalk.reviewing.export_plots import write_plots
+from cropwalk.reviewing.export_trees import write_trees
 from cropwalk.reviewing.findings import Findings
-from cropwalk.reviewing.merge import Checked
+from cropwalk.reviewing.merge import laid_over
 from cropwalk.reviewing.results import Results
 from cropwalk.reviewing.reviewed import reviewed
+from cropwalk.reviewing.store import Mark
 from cropwalk.survey.journal import Run, open_journal
 
 FOLDER = "reviewed"
+_SUMMARIES = {".csv", ".gpkg", ".shp", ".html"}
 _PLACED = ("lon", "lat", "width_m", "height_m")
 
 
@@ -34,15 +38,15 @@ _PLACED = ("lon", "lat", "width_m", "height_m")
 class Exported(Outcome):
     """The table has `rows`, some `checked`, and lacks those `removed`. `dataset` has `labels`."""
 
-    folder: Path
+    table: Path
     rows: int
     checked: int
     removed: int
     labels: int
 
     @property
-    def table(self) -> Path:
-        return self.folder / "results.csv"
+    def folder(self) -> Path:
+        return self.table.parent
 
     @property
     def dataset(self) -> Path:
@@ -65,7 +69,7 @@ def _fields(columns: Columns) -> dict[str, Array]:
     return {name: _field(cells) for name, cells in columns.items() if name not in CORNERS}
 
 
-def _write_boxes(folder: Path, results: Results, boxes: Findings) -> None:
+def _write_boxes(path: Path, results: Results, boxes: Findings) -> None:
     """Boxes on a raster get their places anew, since they may have moved."""
     columns, crs = boxes.columns, _crs(results)
     columns |= dict(zip(CORNERS, boxes.shapes.T.tolist(), strict=True))
@@ -85,47 +89,55 @@ def _write_boxes(folder: Path, results: Results, boxes: Findings) -> None:
             cells = columns.setdefault(key, [None] * len(boxes))
             for row, value in zip(rows.tolist(), values.tolist(), strict=True):
                 cells[row] = value
-    write_table(folder / "results.csv", columns)
+    write_table(path, columns)
     if crs and (is_placed := ~np.isnan(rings).any(axis=(1, 2))).any():
         fields = _fields(boxes.without(np.flatnonzero(~is_placed)).columns)
         polygons = np.asarray(shapely.polygons(rings[is_placed]))
-        gis.write_shapes(folder / "results.gpkg", polygons, crs, fields, None)
+        gis.write_shapes(path.with_suffix(".gpkg"), polygons, crs, fields, None)
 
 
-def _write_photos(folder: Path, results: Results, photos: Findings) -> None:
-    columns = photos.columns
+def _write_photos(path: Path, results: Results, photos: Findings) -> None:
+    # What `spray` says to do follows from all of a tree's images, and is not worked out again.
+    columns = {"model_action" if n == "action" else n: each for n, each in photos.columns.items()}
     if "kind" in results.facts:  # No run has looked their places up.
         lon_lat = np.reshape([results.images.scene(n).lon_lat for n in columns["image"]], (-1, 2))
         if not np.isnan(lon_lat).all():
             columns["lon"], columns["lat"] = lon_lat.round(8).T.tolist()
-    write_table(folder / "results.csv", columns)
+    write_table(path, columns)
     if not np.isnan(lon_lat := np.array([*map(photos.column, _PLACED[:2])], float).T).all():
-        gis.write_points(folder / "results.gpkg", lon_lat, _fields(columns), _crs(results))
+        gis.write_points(path.with_suffix(".gpkg"), lon_lat, _fields(columns), _crs(results))
 
 
 def export(
-    results: Results, findings: Findings, checked: Checked, overwrite: bool, log: Log
+    results: Results, findings: Findings, marks: Mapping[str, Mark], overwrite: bool, log: Log
 ) -> Exported:
     """`findings` are the run's own, or the retrained ones. The run's files stay as they are."""
     if findings.kind == "masks":
         raise CropwalkError("Masks are only viewed here, so there is nothing to export.")
     out, model = results.folder / FOLDER, "model" if findings is results.findings else "retrained"
+    checked, has_trees = laid_over(findings, marks, results.images), results.findings.has_trees
+    table = "boxes.csv" if has_trees else "results.csv"
     every, dropped = reviewed(results, findings, checked, model)
     with open_journal(out, Run({}, FOLDER), overwrite) as journal, journal.publishing() as folder:
         if findings.kind == "plots":
             kept = write_plots(folder, results, every, dropped, log)
         else:
             kept = every.without(dropped)
-            (_write_boxes if findings.kind == "boxes" else _write_photos)(folder, results, kept)
+            (_write_boxes if findings.kind == "boxes" else _write_photos)(
+                folder / table, results, kept
+            )
+        if has_trees:
+            own = laid_over(results.findings, marks, results.images)
+            write_trees(folder, results, own, _crs(results), log)
         labels = write_dataset(folder / "dataset", results, findings, checked, log)
+    if has_trees and model == "retrained":
+        log.note("The list of trees is of the run's own boxes. Run `wilt` with the new model")
     if findings.kind == "boxes" and not checked.areas:
         log.note("No area is finished, so there are no labels to train on")
-    sums = (
-        path for end in ("csv", "gpkg", "kml", "gpx") for path in results.folder.glob(f"*.{end}")
-    )
+    sums = [path for path in results.folder.iterdir() if path.suffix in _SUMMARIES]
     log.note(
         "These files of the run are not made again, and hold the model's answers alone",
         sorted(path.name for path in sums if not (out / path.name).exists()),
     )
     counts = len(kept), sum(kept.columns["checked"]), len(every) - len(kept), labels
-    return Exported(out, *counts, notes=log.notes, skipped=log.skipped)
+    return Exported(out / table, *counts, notes=log.notes, skipped=log.skipped)

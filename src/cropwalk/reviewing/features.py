@@ -14,9 +14,14 @@ from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array, Boxes, Tile
 from cropwalk.core.version import __version__
 from cropwalk.imagery import pictures
+from cropwalk.imagery.find import inspect_all
 from cropwalk.imagery.scaling import plain_renderings
-from cropwalk.imagery.view import reduced
+from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.thermogram import SCENE, Thermogram, reference_for
+from cropwalk.imagery.view import Rendering, reduced
+from cropwalk.labels.conditions import as_temperatures
 from cropwalk.ops.framing import KEPT_PX
+from cropwalk.reviewing.images import Images
 from cropwalk.reviewing.results import Results
 from cropwalk.training import cache
 from cropwalk.training.store import TileStore
@@ -51,6 +56,16 @@ def plot_pictures(results: Results, name: str, corners_px: Array) -> Iterator[tu
             yield index, pictures.in_8_bits(crop.pixels)
 
 
+def _as_train_sees(images: Images, log: Log) -> dict[str, tuple[Scene, Rendering]]:
+    """Thermal images as temperatures, and not as the colours that the page shows."""
+    scenes = as_temperatures(inspect_all(images.paths, images.bands, log), log)
+    renderings = plain_renderings(scenes)
+    if thermal := [scene for scene in scenes if isinstance(scene, Thermogram)]:
+        bands = reference_for(thermal, log), SCENE, SCENE
+        renderings = [replace(r, bands=bands) if SCENE in r.bands else r for r in renderings]
+    return {s.name: (s, rendering) for s, rendering in zip(scenes, renderings, strict=True)}
+
+
 def _pictures(
     results: Results, shapes: Array, rows: Array, log: Log
 ) -> Iterator[tuple[int, Array]]:
@@ -61,22 +76,17 @@ def _pictures(
                 for index, pixels in plot_pictures(results, name, shapes[own]):
                     yield int(own[index]), reduced(pixels, KEPT_PX)
         return
-    names = findings.columns["image"]
-    # Always of the same photos, so that pixels of more than 8 bits get one scaling.
-    sample = [
-        images.scene(n) for n in names[:: -(-len(names) // 32)] if images.stamp_if_readable(n)
-    ]
-    shared = {s.pixel_type: r for s, r in zip(sample, plain_renderings(sample), strict=True)}
+    names, matched = findings.columns["image"], _as_train_sees(images, log)
 
     def read(row: int) -> tuple[int, Array] | FileError:
         try:
-            scene = images.scene(names[row])
-            rendering = shared.get(scene.pixel_type) or images.shown(scene.name)
-            return row, replace(rendering, scale=(1, 1)).whole(scene, KEPT_PX)
+            scene, rendering = matched[names[row]]
+            return row, rendering.whole(scene, KEPT_PX)
         except FileError as error:
             return error
 
-    yield from log.sifted(ordered_map(read, rows.tolist(), 2, ahead=8))
+    readable = [row for row in rows.tolist() if names[row] in matched]
+    yield from log.sifted(ordered_map(read, readable, 2, ahead=8))
 
 
 def _computed(

@@ -23,7 +23,7 @@ Kind: TypeAlias = Literal["photos", "plots", "boxes", "masks"]
 MOST_ROWS = 1_000_000
 ANSWERS = ("label", "confidence", "unsure", "unfamiliar", "value", "low", "high")
 _FLAGS = {"true": True, "false": False, "": None}
-_TEXTS = ("image", "label")
+_TEXTS = ("image", "label", "tree")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Findings:
     @classmethod
     def unlabelled(cls, kind: Kind, names: Sequence[str]) -> "Findings":
         if kind == "boxes":
-            return cls(kind, {key: [] for key in (*_TEXTS, *CORNERS)}, np.empty((0, 4)))
+            return cls(kind, {key: [] for key in ("image", "label", *CORNERS)}, np.empty((0, 4)))
         return cls(kind, {"image": list(names)}, np.empty((len(names), 0)))
 
     def __len__(self) -> int:
@@ -45,6 +45,11 @@ class Findings:
 
     def column(self, name: str) -> list[Any]:
         return self.columns.get(name) or [None] * len(self)
+
+    @property
+    def has_trees(self) -> bool:
+        """Whether the boxes are sightings of the trees that `wilt` lists."""
+        return self.kind == "boxes" and "tree" in self.columns
 
     def without(self, rows: Sequence[int] | Array) -> "Findings":
         kept = np.setdiff1d(np.arange(len(self)), rows).tolist()
@@ -94,9 +99,9 @@ def _typed(cells: Sequence[str]) -> list[Any]:
     return [cell or None for cell in cells]
 
 
-def read_table(path: Path) -> Columns | None:
-    """One of a run's tables, also as Excel saves it again. None if it is not about images."""
-    if not path.is_file() or not (table := spreadsheet.read(path, lambda keys: "image" in keys)):
+def read_table(path: Path, key: str) -> Columns | None:
+    """One of a run's tables, also as Excel saves it again. None if it lacks the column `key`."""
+    if not path.is_file() or not (table := spreadsheet.read(path, lambda keys: key in keys)):
         return None
     if len(table.rows) > MOST_ROWS:
         raise FileError(path, f"is past the limit of {MOST_ROWS:,} rows. Survey it in parts.")
@@ -119,16 +124,18 @@ def _require_numbers(path: Path, columns: Columns, *names: str) -> None:
 def read_findings(folder: Path) -> Findings | None:
     """From a survey's tables. The columns tell what kind of survey it was."""
     path = next(filter(Path.is_file, [folder / "boxes.csv"]), folder / "results.csv")
-    if (columns := read_table(path)) is None or "image" not in columns:
+    if (columns := read_table(path, "image")) is None or "image" not in columns:
         return None
-    if {*CORNERS} <= {*columns}:
+    if {"label", *CORNERS} <= {*columns}:
         _require_numbers(path, columns, *CORNERS)
         seconds = [row for row, is_second in enumerate(columns.pop("alternative", [])) if is_second]
         boxes = Findings("boxes", columns, np.array([columns[c] for c in CORNERS], float).T)
         return boxes.without(seconds) if seconds else boxes
-    if "fraction" in columns:
+    if {"label", "fraction"} <= {*columns}:
         covers: dict[str, list[str]] = defaultdict(list)
-        for image, label, share in zip(*(columns[c] for c in (*_TEXTS, "fraction")), strict=True):
+        for image, label, share in zip(
+            *(columns[c] for c in ("image", "label", "fraction")), strict=True
+        ):
             covers[image] += [f"{label} {share:.0%}"] if isinstance(share, int | float) else []
         columns = {"image": [*covers], "label": [", ".join(each) for each in covers.values()]}
         return Findings("masks", columns, np.empty((len(covers), 0)))

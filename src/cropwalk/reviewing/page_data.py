@@ -28,6 +28,7 @@ def findings(session: Session) -> dict[str, Any]:
         **{name: found.columns.get(name) for name in ("confidence", "unsure")},
         "label": found.labels,
         "plot": found.columns["plot"] if found.kind == "plots" else None,
+        "tree": found.columns["tree"] if found.has_trees else None,
         "can_switch": bool(suggestions.columns),
         **suggestions.model_dump(include={"batch", "scores", "is_shown"}),
     }

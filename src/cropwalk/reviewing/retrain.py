@@ -95,7 +95,8 @@ def head(results: Results, checked: Checked, learning: Learning, log: Log) -> Su
     for name, cells in answer_columns(said).items():
         made.columns[name] = np.where(is_seen, cells.astype(object), np.array(None)).tolist()
     name, value, _ = fitted.tally().scores().summary[0]
-    made.scores = [Score(labels=len(labelled), name=name, value=value)]
+    expected = float(said.confidence[left].mean()) if len(left) and said.kind != "number" else None
+    made.scores = [Score(labels=len(labelled), name=name, value=value, expected=expected)]
     return made
 
 

@@ -34,12 +34,12 @@ def reviewed(
     `model` is what `answered_by` says of an answer that is not a person's.
     """
     added = [each for each in checked.labelled if each.row == NO_ROW]
-    said = findings.column("label")
+    said, is_same = findings.column("label"), findings is results.findings or findings.kind != "boxes"
     columns = findings.columns | {
         "label": said,
         "checked": [False] * len(findings),
         "answered_by": [model if label else None for label in findings.labels],
-        "model_label": said,
+        "model_label": results.findings.column("label") if is_same else [None] * len(findings),
     }
     columns = {name: [*cells, *[None] * len(added)] for name, cells in columns.items()}
     shapes = np.vstack([findings.shapes, *(each.shape_px for each in added)])

@@ -138,4 +138,4 @@ class Session:
         self.refresh()
         now = self.showing
         with os_errors(self.folder):
-            return export(now.results, now.findings, self.checked(now), overwrite, log)
+            return export(now.results, now.findings, self.store.marks(), overwrite, log)

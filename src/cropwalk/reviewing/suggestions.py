@@ -27,11 +27,16 @@ class Learning:
 
 
 class Score(BaseModel):
-    """Of one retraining, on held-out labels."""
+    """Of one retraining, on held-out labels.
+
+    Those were picked for being hard. `expected` is the share of the others that should be right:
+    the mean of their calibrated confidences.
+    """
 
     labels: int
     name: str
     value: float
+    expected: float | None = None
 
 
 class Suggestions(BaseModel):

@@ -2,7 +2,7 @@
 import { change, link, say } from "./server.js";
 import { emit, isDropped, isOpen, labelOf, partsOf, passes, shapeOf, state } from "./state.js";
 
-const MOST_FINISHED = 1500;
+const MOST_FINISHED = 1500, MOST_FINISHED_PX = 150e6;
 const STEPS_KEPT = 500;
 
 // This tab's own steps, which outlast a reload.
@@ -38,9 +38,15 @@ function inAllFlights(items) {
   return state.items.filter((item) => plots.has(item.plot));
 }
 
+// What is no tree in one photo is none in the others, unless a person has said so.
+function inAllPhotos(items) {
+  const trees = new Set([...items].map((item) => item.tree).filter(Boolean));
+  return new Set([...items, ...state.items.filter((item) => trees.has(item.tree) && isOpen(item))]);
+}
+
 export const confirm = (items) => edit([...items].filter(labelOf), (item) => ({ label: labelOf(item) }));
 export const setLabel = (items, label) => edit(items, () => ({ label }));
-export const drop = (items) => edit(inAllFlights(items), (item) => (item.row < 0 ? { forget: true } : { is_dropped: true }));
+export const drop = (items) => edit(inAllPhotos(inAllFlights(items)), (item) => (item.row < 0 ? { forget: true } : { is_dropped: true }));
 export const draw = (image, box) => save([{ image: state.found.images[image], anchor_px: box, label: state.pen }]);
 export const reshape = (item, box) => edit([item], () => ({ shape_px: box }));
 
@@ -82,7 +88,8 @@ export function isInside(shape, [left, top, right, bottom]) {
 export function finish(image, area) {
   const inside = () => state.items.filter((item) => item.image === image && !isDropped(item) && isInside(shapeOf(item), area));
   if (!inside().every(passes)) return say("The filter hides some boxes here. Show all classes and confidences first.", true);
-  if (inside().length > MOST_FINISHED) return say("There are too many boxes here to have checked. Zoom in.", true);
+  const isVast = inside().length > MOST_FINISHED || (area[2] - area[0]) * (area[3] - area[1]) > MOST_FINISHED_PX;
+  if (isVast) return say("This is too much to have checked at a look. Zoom in.", true);
   save(() => [
     ...inside().filter(isOpen).map((item) => ({ ...about(item), label: item.said })),
     { image: state.found.images[image], anchor_px: area, is_area: true },

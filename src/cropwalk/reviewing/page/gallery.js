@@ -56,8 +56,8 @@ function fill(item, card) {
 function show(number) {
   page = number;
   cards = new Map(onPage().map((item) => {
-    const over = state.found.kind === "boxes" ? element("i") : item.plot && element("b", {}, item.plot);
-    const picture = element("div", { className: "picture" }, element("img", { loading: "lazy", alt: "", draggable: false }), over);
+    const over = [state.found.kind === "boxes" && element("i"), (item.plot || item.tree) && element("b", {}, item.plot || item.tree)];
+    const picture = element("div", { className: "picture" }, element("img", { loading: "lazy", alt: "", draggable: false }), ...over);
     return [item, element("figure", { onclick: (event) => click(item, event) }, picture, element("figcaption"))];
   }));
   const isBlank = state.found.kind === "boxes" && !state.items.length;

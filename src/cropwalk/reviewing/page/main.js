@@ -5,7 +5,7 @@ import * as map from "./map.js";
 import * as panel from "./panel.js";
 import { toggleDrawing } from "./pointer.js";
 import { change, link, poll, say, startWork } from "./server.js";
-import { $, emit, on, select, state } from "./state.js";
+import { $, emit, keyOf, on, select, state } from "./state.js";
 
 const NUDGE_PX = 2; // Of the screen, so that zooming in gives finer steps.
 const is = (...kinds) => kinds.includes(state.found.kind);
@@ -66,11 +66,12 @@ addEventListener("keydown", (event) => {
   const key = control + (event.key.length === 1 ? event.key.toLowerCase() : event.key);
   // By the key's place, since Shift, or a French keyboard, changes its letter.
   const digit = !control && /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1];
-  const byDigit = digit && (() => chooseClass(state.classes[(Number(digit) + 9) % 10]?.name, event.shiftKey));
+  const byDigit = digit && (() => chooseClass(state.classes.find(({ name }) => keyOf(name) === digit)?.name, event.shiftKey));
   const action = byDigit || VIEWING[key] || (!is("masks") && EDITING[key]);
   if (!action) return;
   event.preventDefault();
-  action(event);
+  // A key that is held down may move things, but not vouch for what nobody has seen.
+  if (!event.repeat || /^(Arrow|Page|[wasd]$)/.test(key)) action(event);
 });
 
 // After the mouse has used a control, the keys are the page's again.

@@ -1,7 +1,7 @@
 // The zoomable image. Its pixel (x, y) is Leaflet's (-y, x), and zoom 0 shows it pixel for pixel.
 import { boundsOf, layer, showItems } from "./overlay.js";
 import { imageSize, pictureAddress, say } from "./server.js";
-import { $, element, on, shapeOf, state } from "./state.js";
+import { $, element, on, select, shapeOf, state } from "./state.js";
 
 const OVERVIEW_PX = 2048, TILE_PX = 512, FOCUS_PX = 110;
 export const map = L.map("map", {
@@ -82,10 +82,18 @@ export function showFindings() {
     $("image").replaceChildren(options);
     [run, view.image] = [state.found.run, -1];
   }
-  if (view.image < 0 || !state.cursor?.shape.length) showImage(state.cursor?.image ?? Math.max(view.image, 0));
+  if (view.image < 0) showImage(state.cursor?.image ?? 0);
+}
+
+// Where the item is a whole image, the one in view is always the one that the keys act on.
+function choose(image) {
+  const item = state.items.find((each) => each.image === image && !each.shape.length);
+  if (item) select([item], item);
+  else showImage(image);
 }
 
 map.on("zoomend", drawScale);
 on("focus", focus);
-$("image").onchange = () => showImage(Number($("image").value));
+on("selection", () => state.cursor?.shape.length === 0 && run === state.found.run && focus());
+$("image").onchange = () => choose(Number($("image").value));
 $("whole").onclick = () => view.size && map.fitBounds(whole());

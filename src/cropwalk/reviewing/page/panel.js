@@ -1,7 +1,7 @@
 // The header and the side: classes, counts, filters, and retraining with its scores.
 import { steps } from "./actions.js";
 import { change, link, startWork, stopWork } from "./server.js";
-import { $, element, emit, isChecked, isDropped, labelOf, on, partsOf, state } from "./state.js";
+import { $, element, emit, isChecked, isDropped, keyOf, labelOf, on, partsOf, state } from "./state.js";
 
 const SCORES_SHOWN = 6;
 const count = (test) => state.items.reduce((sum, item) => sum + test(item), 0);
@@ -10,7 +10,7 @@ let choose;
 function classRow({ name, colour }, k, counts) {
   const isMask = state.found.kind === "masks", isPen = state.found.kind === "boxes" && name === state.pen;
   const button = element("button", { title: name, className: isPen ? "pen" : "", onclick: (event) => choose(name, event.shiftKey) },
-    !isMask && element("kbd", {}, k < 10 && `${(k + 1) % 10}`),
+    !isMask && element("kbd", {}, keyOf(name)),
     element("span", { className: "swatch", style: `background: ${colour}` }),
     element("span", { className: "name" }, name),
     element("span", { className: "quiet" }, counts.get(name)?.toLocaleString()));
@@ -22,7 +22,8 @@ function classRow({ name, colour }, k, counts) {
 function hint(checked) {
   const { kind, scores, has_model } = state.found;
   if (kind === "boxes") return `Learns from finished areas only (${state.areas.length} so far), in about a minute.`;
-  if (scores.length) return `${scores.at(-1).name}, cross-validated on your labels. They are the hard cases, so the rest tends to score higher.`;
+  const bar = scores.at(-1)?.expected ? " The bar is how much of the rest it expects to get right." : "";
+  if (scores.length) return `Cross-validated on your labels, which are the hard cases.${bar}`;
   if (has_model) return "Learns from the checked ones alone, so check some of every class.";
   return checked ? "Label the batch, then retrain." : "Name your classes. A varied first batch is then picked for you to label.";
 }
@@ -58,6 +59,13 @@ function showLink() {
   else $("share").removeAttribute("value");
 }
 
+function showScores(scores) {
+  const row = (tag, ...cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, ...[cell].flat())));
+  const rest = (share) => share != null && [element("progress", { value: share }), ` ${Math.floor(100 * share)}%`];
+  const last = scores.at(-1), head = last ? [row("th", "Labels", last.name, last.expected != null && "The rest")] : [];
+  $("scores").replaceChildren(...head, ...scores.map((each) => row("td", `${each.labels}`, each.value.toFixed(2), rest(each.expected))));
+}
+
 export function showFindings() {
   const { title, kind, scores, batch, can_switch, is_shown, is_number, confidence } = state.found;
   document.title = `${title}: cropwalk review`;
@@ -69,10 +77,7 @@ export function showFindings() {
   $("which").options[0].hidden = !batch.length;
   $("switch").hidden = !can_switch;
   $("retrained").checked = is_shown;
-  $("scores").replaceChildren(...scores.slice(-SCORES_SHOWN).map(({ labels, name, value }) => {
-    const bar = name.includes("error") ? element("span") : element("progress", { value });
-    return element("div", { title: name }, element("span", {}, `${labels} labels`), bar, element("b", {}, value.toFixed(2)));
-  }));
+  showScores(scores.slice(-SCORES_SHOWN));
   $("which").value = state.filter.which = batch.length ? "batch" : "open";
   showCounts();
   emit("filter");

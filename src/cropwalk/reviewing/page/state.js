@@ -34,6 +34,12 @@ export const partsOf = (label) => (!label ? [] : state.found.kind === "boxes" ? 
 let colours = new Map();
 export const colourOf = (label) => colours.get(label) ?? colours.get(partsOf(label)[0]) ?? "#dfe6e2";
 
+// Classes such as 0 to 3 answer to their own digit. Others count from 1.
+export function keyOf(name) {
+  const names = state.classes.map((each) => each.name), at = names.indexOf(name);
+  return names.every((each) => /^\d$/.test(each)) ? name : at < 10 ? `${(at + 1) % 10}` : "";
+}
+
 export function passes(item) {
   const { only, least, most } = state.filter, percent = 100 * (item.confidence ?? 1);
   if (only && !partsOf(labelOf(item)).includes(only)) return false;
@@ -58,6 +64,7 @@ function takeFindings(found) {
     confidence: found.confidence?.[row],
     unsure: found.unsure?.[row] === true,
     plot: found.plot?.[row],
+    tree: found.tree?.[row],
     mark: null,
     isOverruled: false,
   }));

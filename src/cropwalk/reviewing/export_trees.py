@@ -1,0 +1,88 @@
+"""The list of `wilt`, as a person's word on its boxes leaves it. Trees keep their numbers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cropwalk.core.progress import Log
+from cropwalk.flight.placing import Placing
+from cropwalk.outputs import gis
+from cropwalk.outputs.page import write_page
+from cropwalk.outputs.plot_files import _field
+from cropwalk.outputs.plot_table import Columns
+from cropwalk.outputs.table import write_table
+from cropwalk.reviewing.findings import read_table
+from cropwalk.reviewing.merge import NO_ROW, Checked, Placed
+from cropwalk.reviewing.results import Results
+
+Tree = dict[str, Any]
+OURS = ("checked", "model_label")
+
+
+def _rows(path: Path) -> tuple[list[str], list[Tree]]:
+    columns = read_table(path, "tree") or {}
+    rows = zip(*columns.values(), strict=True)
+    return [*columns], [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def _drawn(results: Results, boxes: Sequence[Placed], log: Log) -> Iterator[Tree]:
+    """Boxes that the model missed. One in a photo is placed by that photo's metadata alone."""
+    scenes = {each.image: results.images.scene(each.image) for each in boxes}
+    cameras, lost = Placing().place([s for s in scenes.values() if not s.place], Log()), []
+    for each in boxes:
+        centre_px = np.reshape(each.shape_px, (1, 2, 2)).mean(axis=1)
+        lon_lat, error_m = np.full((1, 2), np.nan), np.full(1, np.nan)
+        if place := scenes[each.image].place:
+            lon_lat = place.lon_lat(centre_px)
+        elif each.image in cameras:
+            lon_lat, error_m = cameras[each.image].lon_lat(centre_px)
+        if np.isnan(lon_lat).any():
+            lost.append(each.image)
+            continue
+        lon, lat = lon_lat[0].round(8).tolist()
+        tree = {"label": each.mark.label, "confidence": 1.0, "lon": lon, "lat": lat}
+        tree |= {"error_m": np.ceil(error_m[0] * 10) / 10, "photos": each.image, "seen": 1}
+        yield tree | {"placed_by": "drawn", "checked": True}
+    log.note("Drawn boxes that can't be placed, and so are not on the list of trees", lost)
+
+
+def write_trees(
+    folder: Path, results: Results, checked: Checked, crs: str | None, log: Log
+) -> None:
+    """A tree goes with the last of its boxes. One that is checked is no longer doubtful."""
+    names, listed = _rows(results.folder / "results.csv")
+    doubtful, owners = _rows(results.folder / "doubtful.csv")[1], results.findings.columns["tree"]
+    struck = {each.row for each in checked.marks if each.mark.is_dropped} | {*checked.overruled}
+    standing = {tree for row, tree in enumerate(owners) if row not in struck}
+    votes: dict[object, Counter[str | None]] = defaultdict(Counter)
+    for each in reversed(checked.labelled):
+        if each.row != NO_ROW:
+            votes[owners[each.row]][each.mark.label] += 1
+    trees = [tree for tree in listed if tree["tree"] in standing]
+    trees += [tree for tree in doubtful if tree["tree"] in votes]
+    for tree in trees:
+        tree |= {"checked": tree["tree"] in votes, "model_label": tree["label"]}
+        if tree["checked"]:
+            tree |= {"label": votes[tree["tree"]].most_common(1)[0][0], "confidence": 1.0}
+    drawn = _drawn(results, [each for each in checked.labelled if each.row == NO_ROW], log)
+    first = len(listed) + len(doubtful) + 1
+    trees += [tree | {"tree": str(number)} for number, tree in enumerate(drawn, first)]
+    if (card := results.card) and "diseased" in results.facts:
+        healthy = {*card.classes} - {*results.facts["diseased"]}
+        trees = [tree for tree in trees if tree["label"] not in healthy]
+
+    columns: Columns = {name: [tree.get(name) for tree in trees] for name in (*names, *OURS)}
+    lon_lat = np.array([columns["lon"], columns["lat"]], float).T
+    if "easting" in columns:
+        columns |= {name: each.tolist() for name, each in gis.grid_columns(lon_lat, crs).items()}
+    write_table(folder / "results.csv", columns)
+    fields = {name: _field(cells) for name, cells in columns.items()}
+    gis.write_points(folder / "results.gpkg", lon_lat, fields, crs)
+    words = ("".join(filter(str.isprintable, label)) for label in columns["label"])
+    waypoints = [*zip(columns["tree"], columns["lon"], columns["lat"], words, strict=True)]
+    for name in ("trees.kml", "trees.gpx"):
+        write_page(folder / name, name, waypoints=waypoints)
+    log.note(f"The list has {len(trees):,} trees; the run's had {len(listed):,}")

@@ -283,6 +283,9 @@ def test_a_table_that_excel_saved_again_reads_the_same(out, clean):
     text = clean.table.read_text("utf-8-sig").replace(",", ";").replace(".", ",")
     write(out / "results.csv", text.replace(",tif", ".tif").replace("false", "FALSE"))
     assert read_findings(out).columns == read_findings(clean.folder).columns
+    write(out / "results.csv", clean.table.read_bytes() + b"Total,,1,1,1,2,2")
+    with pytest.raises(cropwalk.CropwalkError, match="'Total', which is no image"):
+        cropwalk.review(out)
 
 
 @pytest.fixture

@@ -120,7 +120,7 @@ def export(
     every, dropped = reviewed(results, findings, checked, model)
     with open_journal(out, Run({}, FOLDER), overwrite) as journal, journal.publishing() as folder:
         if findings.kind == "plots":
-            kept = write_plots(folder, results, every, dropped, log)
+            kept = write_plots(folder, results, every, dropped, _crs(results), log)
         else:
             kept = every.without(dropped)
             (_write_boxes if findings.kind == "boxes" else _write_photos)(

@@ -10,7 +10,7 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.find import inspect
-from cropwalk.outputs import plot_files
+from cropwalk.outputs import gis, plot_files
 from cropwalk.outputs.plot_table import PlotTable
 from cropwalk.reviewing.findings import Findings
 from cropwalk.reviewing.images import recorded_paths
@@ -46,7 +46,7 @@ def _measure(results: Results, plots: Findings, quads: Array, log: Log) -> None:
 
 
 def write_plots(
-    folder: Path, results: Results, plots: Findings, dropped: Sequence[int], log: Log
+    folder: Path, results: Results, plots: Findings, dropped: Sequence[int], crs: str | None, log: Log
 ) -> Findings:
     """A plot that is nudged or left out in one flight is so in all. Returns the rows written."""
     flights, table = len(plots.rows_of), results.facts["table"]
@@ -59,6 +59,9 @@ def write_plots(
     plots.columns["moved"] = np.tile(is_moved.any(axis=0), flights).tolist()
     if is_moved.any():
         _measure(results, plots, quads, log)
+    if is_moved.any() and "easting" in {*plots.columns} - {*table["book"]}:
+        grid = gis.grid_columns(np.array([plots.columns["lon"], plots.columns["lat"]]).T, crs)
+        plots.columns.update({name: cells.tolist() for name, cells in grid.items()})
     is_kept = ~np.isin(np.arange(len(quads)), np.array(dropped, int) % len(quads))
     if not is_kept.any():
         raise CropwalkError("Every plot is left out, so there is nothing to export.")

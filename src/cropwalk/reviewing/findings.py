@@ -23,6 +23,7 @@ Kind: TypeAlias = Literal["photos", "plots", "boxes", "masks"]
 MOST_ROWS = 1_000_000
 ANSWERS = ("label", "confidence", "unsure", "unfamiliar", "value", "low", "high")
 _FLAGS = {"true": True, "false": False, "": None}
+_NUMBERS = (*CORNERS, "confidence", "fraction", "lon", "lat")
 _TEXTS = ("image", "label", "tree")
 
 
@@ -106,19 +107,18 @@ def read_table(path: Path, key: str) -> Columns | None:
     if len(table.rows) > MOST_ROWS:
         raise FileError(path, f"is past the limit of {MOST_ROWS:,} rows. Survey it in parts.")
     cells = [*zip(*table.rows.values(), strict=True)] or [()] * len(table.header)
-    known = (*_TEXTS, *CORNERS, "confidence", "unsure", "alternative", "fraction")
+    known = (*_TEXTS, *_NUMBERS, *ANSWERS, "alternative")
     names = [name.lower() if name.lower() in known else name for name in table.header]
-    return {
+    columns = {
         name: list(each) if name in _TEXTS or not each else _typed(each)
         for name, each in zip(names, cells, strict=True)
         if name
     }
-
-
-def _require_numbers(path: Path, columns: Columns, *names: str) -> None:
-    for name in names:
-        if not {*map(type, columns[name])} <= {int, float}:
-            raise FileError(path, f"has a cell in {name} that is no number. Correct it.")
+    for name in {*_NUMBERS} & {*columns}:
+        allowed = {int, float} if name in CORNERS else {int, float, type(None)}
+        if not {*map(type, columns[name])} <= allowed:
+            raise FileError(path, f"has a cell in {name} that is no plain number. Correct it.")
+    return columns
 
 
 def read_findings(folder: Path) -> Findings | None:
@@ -126,17 +126,19 @@ def read_findings(folder: Path) -> Findings | None:
     path = next(filter(Path.is_file, [folder / "boxes.csv"]), folder / "results.csv")
     if (columns := read_table(path, "image")) is None or "image" not in columns:
         return None
-    if {"label", *CORNERS} <= {*columns}:
-        _require_numbers(path, columns, *CORNERS)
+    needed = [*CORNERS, "label"] if {*CORNERS} & {*columns} else ["label"] * ("fraction" in columns)
+    if lacking := [name for name in needed if name not in columns]:
+        raise FileError(path, f"has lost its column {lacking[0]}. Run the survey again.")
+    if "xmin" in columns:
         seconds = [row for row, is_second in enumerate(columns.pop("alternative", [])) if is_second]
         boxes = Findings("boxes", columns, np.array([columns[c] for c in CORNERS], float).T)
         return boxes.without(seconds) if seconds else boxes
-    if {"label", "fraction"} <= {*columns}:
+    if "fraction" in columns:
         covers: dict[str, list[str]] = defaultdict(list)
         for image, label, share in zip(
             *(columns[c] for c in ("image", "label", "fraction")), strict=True
         ):
-            covers[image] += [f"{label} {share:.0%}"] if isinstance(share, int | float) else []
+            covers[image] += [f"{label} {share:.0%}"] if share is not None else []
         columns = {"image": [*covers], "label": [", ".join(each) for each in covers.values()]}
         return Findings("masks", columns, np.empty((len(covers), 0)))
     return Findings("photos", columns, np.empty((len(columns["image"]), 0)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from cropwalk.labels.spreadsheet import number
 from cropwalk.ops.answers import scale_of, steps_of
+from cropwalk.outputs.plot_table import Columns
 from cropwalk.reviewing.findings import Findings
 from cropwalk.reviewing.merge import NO_ROW, Checked
 from cropwalk.reviewing.results import Results
@@ -34,8 +35,11 @@ def reviewed(
     `model` is what `answered_by` says of an answer that is not a person's.
     """
     added = [each for each in checked.labelled if each.row == NO_ROW]
-    said, is_same = findings.column("label"), findings is results.findings or findings.kind != "boxes"
-    columns = findings.columns | {
+    said, is_same = (
+        findings.column("label"),
+        findings is results.findings or findings.kind != "boxes",
+    )
+    columns: Columns = findings.columns | {
         "label": said,
         "checked": [False] * len(findings),
         "answered_by": [model if label else None for label in findings.labels],

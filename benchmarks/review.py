@@ -108,7 +108,8 @@ def page(options):
 
     mosaic, out = options.work / "tiled-24.tif", options.work / "review-survey"
     if not out.exists():
-        timed(*CROPWALK, "predict", options.work / "larch-5", mosaic, "-o", out)
+        least = "--min-confidence", 0.28  # For over 36,000 trees.
+        timed(*CROPWALK, "predict", options.work / "larch-5", mosaic, "-o", out, *least)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for _ in range(3):

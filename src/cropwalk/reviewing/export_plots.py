@@ -46,7 +46,12 @@ def _measure(results: Results, plots: Findings, quads: Array, log: Log) -> None:
 
 
 def write_plots(
-    folder: Path, results: Results, plots: Findings, dropped: Sequence[int], crs: str | None, log: Log
+    folder: Path,
+    results: Results,
+    plots: Findings,
+    dropped: Sequence[int],
+    crs: str | None,
+    log: Log,
 ) -> Findings:
     """A plot that is nudged or left out in one flight is so in all. Returns the rows written."""
     flights, table = len(plots.rows_of), results.facts["table"]

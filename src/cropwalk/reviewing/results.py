@@ -112,11 +112,14 @@ def open_results(folder: Path, given: Sequence[Path], log: Log) -> Results:
         facts |= kept
     else:
         findings = read_findings(folder)
-    if findings and "files" in facts and (others := {*findings.rows_of} - {*facts["files"]}):
-        raise CropwalkError(
-            f"The table in {folder} has a row for {min(others)!r}, which is no image of the run. "
-            "Remove that row, or run the survey again."
-        )
+    if findings and "files" in facts:
+        known = {name.strip(): name for name in names}  # A table's cells are read so.
+        if others := {name.strip() for name in findings.columns["image"]} - {*known}:
+            raise CropwalkError(
+                f"The table in {folder} has a row for {min(others)!r}, which is no image of the "
+                "run. Remove that row, or run the survey again."
+            )
+        findings.columns["image"] = [known[name.strip()] for name in findings.columns["image"]]
     # An image in which nothing was found has no row, but may hold what the model missed.
     if findings is not None and (findings.kind != "boxes" or not names):
         has_all = findings.kind == "boxes" and given and not len(findings)

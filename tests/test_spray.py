@@ -30,8 +30,10 @@ LEAVES_C = canopy(Weather(25), 0, seed=0, size=(48, 32)).celsius
 
 @pytest.fixture(scope="module")
 def confounded(tmp_path_factory):
-    """Canopy fills the frame, and every wet session was on a day 10 degrees warmer."""
-    return labelled(tmp_path_factory.mktemp("confounded"), 10, 3, wet_warmer_c=10, fills=True)
+    """Canopy fills the frame and cools evenly, and wet sessions were 10 degrees warmer."""
+    return labelled(
+        tmp_path_factory.mktemp("confounded"), 10, 3, wet_warmer_c=10, fills=True, evenly=True
+    )
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +60,8 @@ def stripped(folder, to):
 
 @pytest.mark.parametrize("fills", [False, True])
 def test_the_weather_is_not_learnt(wet_model, tmp_path, fills):
-    test = labelled(tmp_path / "new", 10, 2, seed=1, wet_warmer_c=-6, fills=fills)
-    assert wet_model.card.bands[0] == "over_air"
+    test = labelled(tmp_path / "new", 10, 2, seed=1, wet_warmer_c=-6, fills=fills, evenly=fills)
+    assert wet_model.card.bands[1] == "over_air"
     assert cropwalk.evaluate(wet_model.folder, test, tmp_path / "out").scores.accuracy > 0.9
 
 
@@ -73,6 +75,18 @@ def test_check_warns_of_confounds_only_where_there_are_some(confounded, tmp_path
         seen = canopy(Weather(15 + 6 * (i // 6)), 0, i, size=(48, 32))
         save(tmp_path / label / f"{i}.jpg", seen.celsius, time)
     assert not [note for note in cropwalk.check(tmp_path).notes if "predicts" in note]
+
+
+def test_two_shots_that_look_alike_are_no_copies(tmp_path):
+    for name, minutes in (("dry/a", 0), ("dry/b", 0), ("wet/c", 1)):
+        save(
+            tmp_path / f"{name}.jpg",
+            LEAVES_C + (name == "dry/b"),
+            FIRST_DAY + timedelta(minutes=minutes),
+        )
+    assert [(c.image, c.original) for c in cropwalk.check(tmp_path).copies] == [
+        ("dry/b.jpg", "dry/a.jpg")
+    ]
 
 
 def test_sessions_at_one_place_stay_apart_and_can_be_named(tmp_path):

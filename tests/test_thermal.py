@@ -110,7 +110,7 @@ def test_a_network_sees_differences_and_not_the_weather(tmp_path):
     assert np.abs(shown(TRUE_C) - shown(TRUE_C + 12)).max() <= 1
     for step_c in (1, 2):
         pixels = shown(np.full((32, 48), 25.0) + step_c * (np.arange(48) < 4))
-        assert pixels[0, 0, 0] - pixels[0, -1, 0] == pytest.approx(255 / 12 * step_c, abs=1.5)
+        assert pixels[0, 0, 1] - pixels[0, -1, 1] == pytest.approx(255 / 12 * step_c, abs=1.5)
 
 
 def test_options_come_before_the_table_and_that_before_the_camera(tmp_path):

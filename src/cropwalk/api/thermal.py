@@ -14,15 +14,17 @@ from cropwalk.core.folders import os_errors
 from cropwalk.core.progress import Log, Progress
 from cropwalk.core.threads import ordered_map
 from cropwalk.imagery import pictures
-from cropwalk.imagery.find import inspect_all, mirrored, named_images, require_any
+from cropwalk.imagery.find import inspect_all, named_images, require_any
+from cropwalk.imagery.kinds import lacks_temperatures
 from cropwalk.imagery.radiometry import SETTINGS, Conditions
 from cropwalk.imagery.raster import small_cache
 from cropwalk.imagery.scene import Scene
-from cropwalk.imagery.thermogram import Thermogram, lacks_temperatures, sample_of
+from cropwalk.imagery.thermogram import Thermogram, sample_of
 from cropwalk.labels.conditions import as_temperatures
 from cropwalk.outputs import temperatures
 from cropwalk.outputs.cards import Card
 from cropwalk.outputs.image_rows import write_rows
+from cropwalk.outputs.mask_files import mirrored_names
 from cropwalk.outputs.page import write_page
 from cropwalk.survey.journal import fingerprint, open_journal
 
@@ -104,7 +106,7 @@ def _converted(
 ) -> dict[str, Measurement]:
     def convert(job: tuple[Thermogram, str]) -> tuple[str, Measurement] | FileError:
         scene, name = job
-        tiff, jpeg = Path("celsius", name), Path("pictures", name).with_suffix(".jpg")
+        tiff, jpeg = Path(name), Path("pictures", *Path(name).parts[1:]).with_suffix(".jpg")
         try:
             with scene.measured() as level:
                 scene.median_of(sample := sample_of(level))
@@ -116,7 +118,7 @@ def _converted(
         return scene.name, Measurement(*statistics, out / tiff, out / jpeg)
 
     log.progress.stage("Reading the temperatures")
-    names, found = mirrored([scene.name for scene in scenes], [".tif"] * len(scenes)), {}
+    names, found = mirrored_names("celsius", scenes, [".tif"] * len(scenes)), {}
     with closing(ordered_map(convert, zip(scenes, names, strict=True), 2, ahead=8)) as results:
         for name, measurement in log.sifted(results):
             found[name] = measurement

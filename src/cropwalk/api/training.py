@@ -12,7 +12,7 @@ from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
-from cropwalk.imagery import thermogram
+from cropwalk.imagery import kinds, thermogram
 from cropwalk.imagery.bands import for_network
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.groups import Grouping, grouped_by
@@ -53,9 +53,9 @@ class Setup:
             require_pixel_type(scene, usual)
         if thermal := [scene for scene in scenes if isinstance(scene, thermogram.Thermogram)]:
             return self._thermal_bands(thermal)
-        if thermogram.is_unscaled(scenes[0]):
+        if kinds.is_unscaled(scenes[0]):
             self.log.note(
-                f"The lone band is read as brightness. Is it temperature? {thermogram.UNIT_MEND}"
+                f"The lone band is read as brightness. Is it temperature? {kinds.UNIT_MEND}"
             )
         if not (bands := for_network([scene.bands for scene in scenes])):
             folder = scenes[0].path.parent
@@ -71,7 +71,7 @@ class Setup:
             words += ". If canopy fills the frame, give it air_c or target_c in metadata.csv"
         self.log.note(words)
         self.stores[0].keeps_colours = True
-        return reference, thermogram.SCENE, thermogram.SCENE
+        return thermogram.SCENE, reference, thermogram.SCENE
 
     def grouping(self, scenes: Sequence[Scene], prints: Array) -> Grouping:
         grouping = grouped_by(self.group_by, scenes, prints, self.dataset, self.labels, self.log)

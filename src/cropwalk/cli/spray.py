@@ -20,7 +20,8 @@ def show_spray(result: "cropwalk.Spray") -> None:
         say(f"Answered for {len(answers):,} image(s), of which {unsure:,} unsure")
         for label, count in Counter(answer.label for answer in answers).most_common(10):
             say(f"{count:10,}  {label}")
-    for action in ("spray", "look again") if result.trees else ():
+    is_known = all(tree.action for tree in result.trees)
+    for action in ["spray"] * is_known + ["look again"] if result.trees else ():
         names = [tree.tree for tree in result.trees if tree.action == action]
         share = f"{action.capitalize()}: {len(names):,} of {len(result.trees):,} trees"
         say(f"{share} ({some(names, 12)})" if names else share)

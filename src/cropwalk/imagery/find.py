@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from PIL import ExifTags, TiffImagePlugin
 
@@ -75,17 +75,6 @@ def named_images(inputs: Sequence[Path]) -> dict[str, Path]:
     return {
         os.fsencode(name).decode(errors="backslashreplace"): path for name, path in names.values()
     }
-
-
-def mirrored(names: Sequence[str], suffixes: Sequence[str]) -> list[str]:
-    """Outputs' names: `a.png` for `a.jpg`; `a.jpg.png` if another would have that name too."""
-    pairs = list(zip(names, suffixes, strict=True))
-    short = [str(PurePosixPath(name).with_suffix(suffix)) for name, suffix in pairs]
-    shared = Counter(name.casefold() for name in short)
-    return [
-        brief if shared[brief.casefold()] == 1 else name + suffix
-        for brief, (name, suffix) in zip(short, pairs, strict=True)
-    ]
 
 
 def inspect(path: Path, name: str, bands: Sequence[str] | None = None) -> Scene:

@@ -13,10 +13,10 @@ from cropwalk.imagery.bands import RGB, for_network
 from cropwalk.imagery.scene import CELSIUS, Scene
 from cropwalk.imagery.view import Rendering
 
-BELOW_C, ABOVE_C = (-6, -3, -8), (6, 3, 24)
+BELOW_C, ABOVE_C = (-3, -6, -8), (3, 6, 24)
 """The degrees from their references at which a thermal image's three bands are 0 and 255.
 
-The second shows leaves and the third sunlit soil. The sky, which tells the weather, is cut off.
+The first shows leaves and the third sunlit soil. The sky, which tells the weather, is cut off.
 """
 
 

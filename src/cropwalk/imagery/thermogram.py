@@ -17,6 +17,7 @@ from cropwalk.core.progress import Log
 from cropwalk.core.types import Array, Rect
 from cropwalk.imagery import flir
 from cropwalk.imagery.bands import RGB
+from cropwalk.imagery.kinds import as_picture
 from cropwalk.imagery.photo import TURNS, opened, orientation
 from cropwalk.imagery.radiometry import SETTINGS, Conditions, Linear, Planck
 from cropwalk.imagery.scene import CELSIUS, Level, Scene
@@ -29,10 +30,6 @@ REFERENCES = {
     SCENE: "that of its image's middle",
 }
 FACTORY_AIR_C = (20, 22)
-UNIT_MEND = (
-    "Give its unit with --bands: celsius, kelvin, or for counts the like of 0.04kelvin (Vue Pro R, "
-    "Zenmuse XT), 0.01kelvin or 0.1celsius"
-)
 SAMPLE_PX = 1280
 STRIP_PIXELS = 4 * 2**20
 
@@ -169,25 +166,6 @@ class Thermogram(Scene):
                 return [above[band] for band in bands], valid
 
             yield replace(level, read=read)
-
-
-def as_picture(scene: Scene) -> str:
-    return f"--bands {'gray' if scene.streams else 'red,green,blue'} reads it as a picture"
-
-
-def lacks_temperatures(scene: Scene) -> str:
-    """The cause and the mend, for a scene that has no `radiometry`."""
-    if is_unscaled(scene):
-        return f"states no temperature scale. {UNIT_MEND}."
-    return (
-        "is a picture with no radiometric data, and its colours are no temperatures. Use the "
-        "camera's own radiometric JPEG or TIFF: editing or sending one may strip that data."
-    )
-
-
-def is_unscaled(scene: Scene) -> bool:
-    """Whether it could hold temperatures, though it doesn't say so."""
-    return scene.pixel_type not in ("uint8", CELSIUS) and len({*scene.bands.values()}) == 1
 
 
 def strips(level: Level) -> Iterator[tuple[int, Array]]:

@@ -11,13 +11,14 @@ from cropwalk.simulate import thermal
 
 
 def demo_spray(
-    out: Path, fit: Callable[..., Training], progress: Progress
+    out: Path, fit: Callable[..., Training] | None, progress: Progress
 ) -> tuple[Spray, list[str]]:
-    """The check, and the trees that were truly missed."""
+    """The check, and the trees that were truly missed. With no `fit` it goes by their cooling."""
     progress.stage("Simulating an orchard")
-    labelled, orchard = out / "simulated-labelled", out / "simulated-orchard"
+    orchard, model = out / "simulated-orchard", None
     with os_errors(out):
-        thermal.labelled(labelled, sessions=12, each=4)
-        missed = thermal.orchard(orchard)
-    model = fit(labelled, out / "model").folder
+        missed = thermal.orchard(orchard, before_c=1)
+        if fit:
+            labelled = thermal.labelled(out / "simulated-labelled", sessions=12, each=4)
+            model = fit(labelled, out / "model").folder
     return spray(orchard, out / "survey", model=model, overwrite=True, progress=progress), missed

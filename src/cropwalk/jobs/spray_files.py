@@ -17,7 +17,6 @@ from cropwalk.core.progress import Log
 from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array
 from cropwalk.imagery import pictures
-from cropwalk.imagery.find import mirrored
 from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.thermogram import Thermogram
 from cropwalk.imagery.view import reduced
@@ -28,6 +27,7 @@ from cropwalk.outputs import temperatures
 from cropwalk.outputs.answer_files import answer_columns
 from cropwalk.outputs.cards import Card, lit
 from cropwalk.outputs.image_rows import write_rows
+from cropwalk.outputs.mask_files import mirrored_names
 from cropwalk.outputs.page import write_page
 from cropwalk.outputs.table import write_table
 from cropwalk.survey.classify import Classified
@@ -69,7 +69,7 @@ def _heat_map(findings: Findings, row: int) -> Array:
             cv2.medianBlur(is_leaf, 5), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
         )
         left = temperatures.with_bar(
-            cv2.drawContours(photo.copy(), outlines, -1, (0, 255, 255)), *ends_c
+            cv2.drawContours(photo.copy(), outlines, -1, (0, 255, 255), 2), *ends_c
         )
     else:
         assert classified
@@ -82,7 +82,7 @@ def _heat_map(findings: Findings, row: int) -> Array:
 
 def _write_heat_maps(folder: Path, findings: Findings, log: Log) -> dict[str, str]:
     names = [scene.name for scene in findings.scenes]
-    files = [f"heat/{name}" for name in mirrored(names, [".jpg"] * len(names))]
+    files = mirrored_names("heat", findings.scenes, [".jpg"] * len(names))
 
     def write(row: int) -> int | FileError:
         try:
@@ -176,6 +176,7 @@ def write_findings(
         folder / "report.html",
         "spray.html",
         card=card,
+        unsprayed=findings.unsprayed,
         log=zoning.log,
         zones=zoning.write_samples(folder, lon_lat, sums, {"canopy_c": columns["canopy_c"]}),
         columns=columns,

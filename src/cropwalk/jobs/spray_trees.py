@@ -77,7 +77,7 @@ def _references_c(scenes: Sequence[Scene], log: Log) -> dict[str, float]:
             "image's air_c or target_c in metadata.csv"
         )
         return {}
-    log.note(f"The cooling is less the fall in this temperature: {REFERENCES[band]}")
+    log.note(f"The cooling is net of any fall in the reference temperature: {REFERENCES[band]}")
     return {scene.name: scene.reference_c(band) or 0 for scene in thermal}
 
 

@@ -158,7 +158,11 @@ def grouped_by(
     same_plot = _equal([plots.get(scene.name) for scene in scenes])
     named = _equal([*zip(folders, stems, strict=True)])
     sure = np.vstack([_equal(originals(scenes).tolist()), named])
-    links = {"copies": np.vstack([sure, likeness.alike(prints)]), "being one plot": same_plot}
+    # Thermal images have so little detail that two shots may look alike. Their clocks tell.
+    shot_s = np.array([s.capture.time_s if s.radiometry else None for s in scenes], float)
+    alike = likeness.alike(prints)
+    alike = alike[~(np.abs(np.diff(shot_s[alike])[:, 0]) > 0)]
+    links = {"copies": np.vstack([sure, alike]), "being one plot": same_plot}
     unit = likeness.components(len(scenes), np.vstack([*links.values()]))
     if np.bincount(unit).max() > max(len(scenes) / 5, 8):  # A chain of look-alikes, not copies.
         unit = likeness.components(len(scenes), np.vstack([sure, same_plot]))

@@ -58,6 +58,7 @@ def read_visits(
     """Of all `files`, so that a tree whose image is unreadable is not forgotten."""
     metadata = Metadata(files)
     when = {name: word for name in files if (word := _when(name))}
+    when = when if len({*when.values()}) == 2 else {}  # `pre-harvest` alone says nothing.
     for name, cell, table, line in metadata.cells(WHEN_COLUMNS):
         if word := _when(cell):
             when[name] = word

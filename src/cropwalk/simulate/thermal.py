@@ -25,6 +25,7 @@ CAMERA = Planck(
     17000, 0.02, 1428, 1, -3000, (0.0066, 0.0126, -0.0023, -0.0067, 1.9), (20, 1), FACTORY, (0, 0)
 )
 SEGMENT_BYTES = 65524
+EVEN_COOLING_C = 3
 DRIFT_C = 0.3
 """An uncooled sensor's error, from one image to the next."""
 FIRST_DAY = datetime(2026, 6, 1, 9, tzinfo=UTC)
@@ -54,7 +55,7 @@ def canopy(
     fills: bool = False,
     size: tuple[int, int] = (160, 128),
 ) -> Canopy:
-    """A tree with about the share `dose` of its leaves wet. If it `fills`, nothing else is seen."""
+    """A tree with up to the share `dose` of its leaves wet. If it `fills`, no more is seen."""
     rng, (width, height) = np.random.default_rng(seed), size
 
     def noise(across: int) -> Array:
@@ -145,11 +146,13 @@ def labelled(
     wet_warmer_c: float = 0,
     fills: bool = False,
     air: str | None = "table",
+    evenly: bool = False,
 ) -> Path:
     """Folders `dry` and `wet`, from sessions of one class each, a day apart.
 
     Wet sessions are `wet_warmer_c` warmer, which a model must not learn. The `air` temperature, as
-    a thermometer reads it, is in the `table` metadata.csv, in the `camera`, or nowhere.
+    a thermometer reads it, is in the `table` metadata.csv, in the `camera`, or nowhere. Leaves
+    that are cooled `evenly` have the texture of dry ones, so only a reference tells them apart.
     """
     rng, rows = np.random.default_rng(seed), []
     for session in range(sessions):
@@ -158,10 +161,11 @@ def labelled(
         weather, read_c = Weather(air_c, *rng.uniform(0.1, 1, 2)), round(rng.normal(air_c, 0.3), 1)
         for shot in range(each):
             name = f"{('dry', 'wet')[is_wet]}/simulated-{seed}-{session:02}-{shot:02}.jpg"
-            seen = canopy(weather, is_wet, int(rng.integers(2**31)), fills)
+            seen = canopy(weather, is_wet and not evenly, int(rng.integers(2**31)), fills)
+            celsius = seen.celsius - seen.is_leaf * is_wet * evenly * EVEN_COOLING_C
             time = FIRST_DAY + timedelta(days=session, minutes=3 * shot)
             stored = {"air": read_c} if air == "camera" else {}
-            save(folder / name, seen.celsius + rng.normal(0, DRIFT_C), time, None, "raw", **stored)
+            save(folder / name, celsius + rng.normal(0, DRIFT_C), time, None, "raw", **stored)
             rows.append((name, read_c))
     if air == "table":
         _write_metadata(folder, ("image", "air_c"), rows)

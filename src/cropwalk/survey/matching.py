@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from cropwalk.core.card import ModelCard, Scaling
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
+from cropwalk.imagery.kinds import as_picture, lacks_temperatures
 from cropwalk.imagery.scene import CELSIUS, Scene
-from cropwalk.imagery.thermogram import CAMERA_AIR, Thermogram, as_picture, lacks_temperatures
+from cropwalk.imagery.thermogram import CAMERA_AIR, Thermogram
 from cropwalk.imagery.view import Rendering
 
 SAME_WITHIN = 0.02

@@ -68,6 +68,7 @@ def test_from_nothing_to_an_export(tab, backbones, tmp_path, monkeypatch):
         press(tab, "Control+z")
         expect(tab.locator("figure.checked .name")).to_have_text([truth[name] for name in batch])
 
+        tab.wait_for_function("() => [...document.images].every((image) => image.naturalWidth)")
         tab.click("#retrain")
         expect(tab.locator("#scores td")).to_contain_text(["20", "1.00", "%"])
         expect(tab.locator("figure")).to_have_count(7)

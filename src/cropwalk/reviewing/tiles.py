@@ -26,6 +26,7 @@ from cropwalk.trials.layout import sides
 TILE_PX = 512
 SLAB_PX = 32 * TILE_PX
 CARD_PX = 256
+MOST_CUT_AHEAD = 100
 
 
 class Pictures:
@@ -36,6 +37,7 @@ class Pictures:
         self._slab, self._decoding = lru_cache(maxsize=4)(self._read), threading.Lock()
         self.run = secrets.token_hex(6)
         """Goes into each picture's address, so that a browser's cache never mixes two runs."""
+        self._cut_ahead = lru_cache(maxsize=512)(self._close_ups)
         self.overview = lru_cache(maxsize=32)(self._overview)
 
     def _halved(self, name: str, level: int) -> Rendering:
@@ -95,6 +97,15 @@ class Pictures:
         colours = self._mask(name, part, tile.height, tile.width)
         return cv2.imencode(".png", cv2.cvtColor(colours, cv2.COLOR_RGBA2BGRA))[1].tobytes()
 
+    def _close_ups(self, name: str) -> dict[tuple[float, ...], bytes]:
+        """Of a photo's most doubtful boxes, which come last: one decoding serves them all."""
+        findings, scene = self._results.findings, self._images.scene(name)
+        if scene.streams or findings.kind != "boxes" or name not in findings.rows_of:
+            return {}
+        boxes = findings.shapes[findings.rows_of[name][-MOST_CUT_AHEAD:]]
+        made = pictures.close_ups(scene, self._images.shown(name), boxes)
+        return {tuple(box): jpeg for box, (jpeg, _) in zip(boxes.tolist(), made, strict=True)}
+
     def card(self, name: str, shape_px: Sequence[float]) -> bytes:
         """A box with its surroundings, a plot laid level, or with no shape the whole image."""
         scene, shown, shape = self._images.scene(name), self._images.shown(name), np.array(shape_px)
@@ -105,6 +116,8 @@ class Pictures:
             if not scene.rect.grown(max(scene.rect) // 4).holds(points).all():
                 raise CropwalkError("That shape lies off the image.")
             if len(points) == 2:
+                if ready := self._cut_ahead(name).get(tuple(shape_px)):
+                    return ready
                 box = shape.clip(0, np.tile(scene.rect[2:], 2) - [1, 1, 0, 0])
                 return pictures.close_ups(scene, shown, box[None])[0][0]
             level = max(int(math.log2(max(sides(points).max(), 1) / CARD_PX)), 0)

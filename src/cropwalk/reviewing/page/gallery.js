@@ -2,7 +2,7 @@
 import { pictureAddress } from "./server.js";
 import { $, colourOf, element, emit, isChecked, isDropped, isOpen, labelOf, on, passes, select, shapeOf, state } from "./state.js";
 
-const PAGE = 60;
+const PAGE = 60, MOST_LOADING = 3;
 const LISTS = { open: isOpen, checked: isChecked, dropped: isDropped, all: () => true };
 const EMPTY = {
   batch: "No batch yet. Retrain picks one.",
@@ -34,11 +34,25 @@ function click(item, { shiftKey, ctrlKey, metaKey }) {
   } else goTo(item);
 }
 
+// A browser has six connections. Slow pictures mustn't take those that saving and the map need.
+const waiting = new Set();
+let loading = 0;
+function loadPictures() {
+  for (const photo of waiting) {
+    if (loading >= MOST_LOADING) return;
+    waiting.delete(photo);
+    if (!photo.isConnected) continue;
+    loading += 1;
+    photo.src = photo.dataset.address;
+    photo.decode().catch(() => {}).then(() => ((loading -= 1), loadPictures()));
+  }
+}
+
 function fill(item, card) {
   const { kind, images } = state.found, shape = shapeOf(item), label = labelOf(item);
   const address = pictureAddress("card", item.image, shape), [picture, caption] = card.children;
   const [photo, outline] = picture.children;
-  if (photo.getAttribute("src") !== address) photo.src = address;
+  if (photo.dataset.address !== address) (photo.dataset.address = address), waiting.add(photo);
   if (kind === "boxes") {
     const width = shape[2] - shape[0], height = shape[3] - shape[1], side = Math.max(1.6 * width, 1.6 * height, 24);
     Object.assign(outline.style, { width: `${(100 * width) / side}%`, height: `${(100 * height) / side}%`, color: colourOf(label) });
@@ -57,7 +71,7 @@ function show(number) {
   page = number;
   cards = new Map(onPage().map((item) => {
     const over = [state.found.kind === "boxes" && element("i"), (item.plot || item.tree) && element("b", {}, item.plot || item.tree)];
-    const picture = element("div", { className: "picture" }, element("img", { loading: "lazy", alt: "", draggable: false }), ...over);
+    const picture = element("div", { className: "picture" }, element("img", { alt: "", draggable: false }), ...over);
     return [item, element("figure", { onclick: (event) => click(item, event) }, picture, element("figcaption"))];
   }));
   const isBlank = state.found.kind === "boxes" && !state.items.length;
@@ -74,6 +88,7 @@ function refresh() {
   const at = list.indexOf(state.cursor);
   if (at >= 0 && Math.floor(at / PAGE) !== page) show(Math.floor(at / PAGE));
   cards.forEach((card, item) => fill(item, card));
+  loadPictures();
 }
 
 // The map follows the gallery, but not the other way round.

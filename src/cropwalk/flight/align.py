@@ -12,7 +12,7 @@ from cropwalk.core.types import Array
 from cropwalk.flight import bundle
 from cropwalk.flight.camera import Camera, about
 from cropwalk.flight.matches import Pair, matched
-from cropwalk.flight.placing import Placed, Placing
+from cropwalk.flight.placing import LEAST_HEIGHT_M, Placed, Placing
 from cropwalk.flight.rows import components, sums
 from cropwalk.flight.surface import Surface
 from cropwalk.flight.ties import Ties
@@ -20,10 +20,12 @@ from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.view import Rendering
 
 LEAST_TIES = 6
-MOST_MISS_PX = 2.0
+MOST_MISS_PX = 1.5
 WRONG_HEADING_DEG = 45
+MOST_DISCORD_DEG = 30
 MOST_DOUBT = 0.35
 """A tie point whose altitude is less sure than this share of its range tells nothing."""
+PAUSE_S, JUMP_M = 90, 10
 NEAR_M = 100
 """A photo that matches none takes its ground from tie points that are this near."""
 
@@ -51,10 +53,12 @@ def _align(
 ) -> tuple[list[list[Placed]], list[Placed]]:
     """A site's blocks of aligned photos, and the photos that are in none."""
     features, pairs = matched(photos, renderings, log) if len(photos) > 1 else ([], [])
+    if not pairs:
+        return [], list(photos)
+    cameras, height_m, pairs = _first_guess([photo.camera for photo in photos], pairs)
     if not pairs or not len((ties := Ties.of(features, pairs)).point):
         return [], list(photos)
-    cameras, height_m = _first_guess([photo.camera for photo in photos], pairs)
-    fit = bundle.adjust(cameras, ties, _first_points(cameras, height_m, ties))
+    fit = bundle.adjust(cameras, _flights(photos), ties, _first_points(cameras, height_m, ties))
     is_good = _is_good(fit, ties)
     photo, point, count = ties.photo[is_good], ties.point[is_good], len(photos)
     block = components(count + len(fit.points_m), np.column_stack([photo, count + point]))
@@ -86,6 +90,7 @@ def _is_good(fit: bundle.Bundle, ties: Ties) -> Array:
     altitude_m = np.array([camera.position_m[2] for camera in fit.cameras])
     drop_m = altitude_m[ties.photo] - fit.points_m[ties.point, 2]
     is_good = (fit.residual_px < MOST_MISS_PX) & (fit.doubt_m[ties.point, 2] < MOST_DOUBT * drop_m)
+    is_good &= drop_m > LEAST_HEIGHT_M  # A GPS that is stuck shrinks the scene to nothing.
     enough, before = np.maximum(LEAST_TIES, 0.3 * np.bincount(ties.photo)), None
     while (now := is_good.sum()) != before:
         is_good &= np.bincount(ties.point, is_good)[ties.point] > 1
@@ -101,8 +106,19 @@ def _on_nearest(photo: Placed, surfaces: Sequence[Surface]) -> Placed:
     return replace(photo, ground=replace(photo.ground, measured=surfaces[int(np.argmin(apart_m))]))
 
 
-def _first_guess(cameras: Sequence[Camera], pairs: Sequence[Pair]) -> tuple[list[Camera], Array]:
-    """The cameras with unknown or wrong headings put right, and their heights over the ground.
+def _flights(photos: Sequence[Placed]) -> Array:
+    """A number for each photo. It changes at a pause, or where the take-off's altitude jumps."""
+    time_s = np.array([photo.scene.capture.time_s or 0 for photo in photos])
+    level_m = np.array([photo.camera.level_m for photo in photos])
+    order = time_s.argsort(kind="stable")
+    is_new = (np.diff(time_s[order]) > PAUSE_S) | (np.abs(np.diff(level_m[order])) > JUMP_M)
+    return np.asarray(np.cumsum([0, *is_new])[order.argsort()])
+
+
+def _first_guess(
+    cameras: Sequence[Camera], pairs: Sequence[Pair]
+) -> tuple[list[Camera], Array, list[Pair]]:
+    """The cameras with their headings put right, their heights, and the pairs that agree on those.
 
     As complex numbers, let w be a camera's height, turned by its heading's error. A spot at u
     `under` it lies at c + w u. For a pair, then, w1 = turn w2, and shift w2 = c1 - c2.
@@ -111,19 +127,26 @@ def _first_guess(cameras: Sequence[Camera], pairs: Sequence[Pair]) -> tuple[list
     turn, shift = np.array([(pair.turn, pair.shift) for pair in pairs]).T
     centre = np.array([camera.position_m[:2] @ [1, 1j] for camera in cameras])
     each = sparse.eye_array(len(cameras), format="csr")
-    slopes = sparse.vstack([
-        each[first] - each[second] * turn[:, None], each[second] * shift[:, None], 0.01 * each
-    ])  # fmt: skip
-    stated_m = np.nan_to_num([c.position_m[2] - c.level_m for c in cameras], nan=100).clip(1)
-    wanted = np.concatenate([np.zeros(len(pairs)), centre[first] - centre[second], 0.01 * stated_m])
-    w = spsolve((slopes.conj().T @ slopes).tocsc(), slopes.conj().T @ wanted)
+    slopes = sparse.vstack(
+        [each[first] - each[second] * turn[:, None], each[second] * shift[:, None], each]
+    )
+    stated_m = [camera.rough_height_m for camera in cameras]
+    wanted = np.concatenate([np.zeros(len(pairs)), centre[first] - centre[second], stated_m])
+    strength = np.array([len(pair.features) / 50 for pair in pairs]).clip(max=1) ** 2
+    discord_deg = np.zeros(len(pairs))
+    for _ in range(5):
+        weight = strength / (1 + (discord_deg / 10) ** 2)
+        weighted = slopes.conj().T * np.concatenate([weight, weight, np.full(len(cameras), 1e-5)])
+        w = spsolve((weighted @ slopes).tocsc(), weighted @ wanted)
+        discord_deg = np.abs(np.angle(w[first] * (turn * w[second]).conj(), deg=True))
     guessed = [
         camera
         if camera.has_heading and abs(degrees) < WRONG_HEADING_DEG
         else replace(camera, rotation=about("z", degrees) @ camera.rotation, has_heading=False)
         for camera, degrees in zip(cameras, np.angle(w, deg=True), strict=True)
     ]
-    return guessed, np.abs(w).clip(1)
+    agreed = [pair for pair, off in zip(pairs, discord_deg, strict=True) if off < MOST_DISCORD_DEG]
+    return guessed, np.abs(w).clip(1), agreed
 
 
 def _first_points(cameras: Sequence[Camera], height_m: Array, ties: Ties) -> Array:

@@ -19,10 +19,14 @@ from cropwalk.flight.rows import sums
 from cropwalk.flight.ties import Ties
 
 MOST_STEPS = 25
-NOISE_PX = 0.5
+NOISE_PX = 0.35
 """Of a feature, in working pixels."""
 MOUNT_RAD = np.radians(1)
 """A camera may sit askew by this, in the same way for every photo."""
+DRIFT = 10
+"""Altitudes shift between flights, with the air's pressure, by this many times the GPS's error."""
+SETTLED = 5e-4
+"""Steps end when the points move by less than this share of their range."""
 SAMPLES = 32
 _UNKNOWN_ANGLES_RAD = np.radians([15, 15, 90])
 _LENS = {True: (0.02, 0.01, 0.005), False: (0.05, 0.1, 0.05)}
@@ -42,65 +46,91 @@ class Bundle:
     doubt_m: Array
 
 
-def adjust(cameras: Sequence[Camera], ties: Ties, points_m: Array) -> Bundle:
-    """Gauss-Newton steps from these cameras, which are also the priors, and these points."""
-    count = len(cameras)
-    kinds = {lens: i for i, lens in enumerate(dict.fromkeys(c.lens.optics for c in cameras))}
-    lens_of = np.array([kinds[camera.lens.optics] for camera in cameras])
-    prior_rotation = Rotation.from_matrix([camera.rotation for camera in cameras])
-    prior_m = np.array([camera.position_m for camera in cameras])
-    lens_errors = [_LENS[optics.distortion is not None] for optics in kinds]
-    errors = np.concatenate([*map(_pose_errors, cameras), *lens_errors])
-    columns = np.hstack([
-        6 * ties.photo[:, None] + np.arange(6),
-        6 * count + 3 * lens_of[ties.photo, None] + np.arange(3),
-    ])  # fmt: skip
-    position_m, rotation, lenses = prior_m, prior_rotation, np.zeros((len(kinds), 3))
-    is_settled, width = False, np.inf
-    for step in range(MOST_STEPS + 1):
-        offset_m = points_m[ties.point] - position_m[ties.photo]
-        miss, by_camera, by_point = _projected(
-            ties, offset_m, rotation.as_matrix()[ties.photo], lenses[lens_of[ties.photo]]
-        )
-        size = np.hypot(*miss.T)
-        # Cauchy weights, which narrow as the fit improves, so that false matches lose their say.
-        width = max(3 * float(np.median(size)), 3 * NOISE_PX)
-        weight = 1 / np.hypot(1, size / width) / (width / 3)
-        pose_miss = np.hstack([position_m - prior_m, (rotation * prior_rotation.inv()).as_rotvec()])
-        prior_miss = np.append(pose_miss, lenses)
-        trust = 1 / errors / np.sqrt(np.maximum(np.abs(prior_miss) / errors / 3, 1))
-        damping = 1 / sums(ties.point, (offset_m**2).sum(axis=1) / ties.views, len(points_m))
-        solve = _solver(ties, columns, by_camera, by_point, weight, trust, 10 * damping)
-        if is_settled or step == MOST_STEPS:
-            break
-        change, moves = solve(
-            -(miss * weight[:, None]).reshape(-1, 1), -(prior_miss * trust)[:, None]
-        )
-        poses = change[: 6 * count].reshape(-1, 6)
-        position_m, points_m = position_m + poses[:, :3], points_m + moves[..., 0]
-        rotation = Rotation.from_rotvec(poses[:, 3:]) * rotation
-        lenses = lenses + change[6 * count :].reshape(-1, 3)
-        is_settled = np.quantile(np.hypot(*moves[:, :2, 0].T) * np.sqrt(damping), 0.9) < 3e-4
+@dataclass(frozen=True)
+class _Priors:
+    """The unknowns are changes to what was recorded: poses, then lenses, then flights' altitudes.
 
-    # The answer to random errors of the expected size is a sample of the answer's own error.
-    rng, matrices = np.random.default_rng(0), rotation.as_matrix()
-    askew = np.zeros((len(errors), SAMPLES))
-    askew[: 6 * count].reshape(count, 6, -1)[:, 3:] = matrices @ rng.normal(
-        0, MOUNT_RAD, (3, SAMPLES)
-    )
-    noise = rng.standard_normal((miss.size, SAMPLES), np.float32)
-    _, moves = solve(noise, rng.standard_normal(askew.shape) + askew * trust[:, None])
-    adjusted = [
-        replace(c, lens=replace(c.lens, correction=tuple(lenses[k])), position_m=at, rotation=turn)
-        for c, k, at, turn in zip(cameras, lens_of, position_m, matrices, strict=True)
-    ]
-    return Bundle(adjusted, points_m, size, np.sqrt((moves**2).mean(axis=2)))
+    `slopes` takes them to the things that should be near zero, within `errors`.
+    """
+
+    lens_of: Array
+    errors: Array
+    slopes: sparse.csr_array
+    first_flight: int
+
+    @classmethod
+    def of(cls, cameras: Sequence[Camera], flight: Array) -> "_Priors":
+        kinds = {lens: i for i, lens in enumerate(dict.fromkeys(c.lens.optics for c in cameras))}
+        lenses = [_LENS[optics.distortion is not None] for optics in kinds]
+        errors = np.concatenate([*map(_pose_errors, cameras), *lenses])
+        drift_m = np.zeros(flight.max() + 1)
+        np.maximum.at(drift_m, flight, [DRIFT * camera.shared_m for camera in cameras])
+        size, altitudes = len(errors) + len(drift_m), 6 * np.arange(len(cameras)) + 2
+        links = np.ones(len(cameras)), (altitudes, len(errors) + flight)
+        slopes = sparse.eye_array(size) - sparse.csr_array(links, (size, size))
+        lens_of = np.array([kinds[camera.lens.optics] for camera in cameras])
+        return cls(lens_of, np.append(errors, drift_m), slopes, len(errors))
 
 
 def _pose_errors(camera: Camera) -> Array:
     angles = camera.attitude_rad * np.array([1, 1, 2])  # A compass is worse than a level.
     known = angles if camera.has_heading else _UNKNOWN_ANGLES_RAD
     return np.append(camera.gps_m * np.array([1, 1, 1.5]), known)
+
+
+def adjust(cameras: Sequence[Camera], flight: Array, ties: Ties, points_m: Array) -> Bundle:
+    """Gauss-Newton steps from these cameras and points. `flight` numbers each camera's flight."""
+    priors, count = _Priors.of(cameras, flight), len(cameras)
+    recorded_m = np.array([camera.position_m for camera in cameras])
+    recorded = rotation = Rotation.from_matrix([camera.rotation for camera in cameras])
+    own = np.hstack([
+        6 * np.arange(count)[:, None] + np.arange(6),
+        6 * count + 3 * priors.lens_of[:, None] + np.arange(3),
+    ])  # fmt: skip
+    columns, unknowns, is_settled = own[ties.photo], np.zeros(len(priors.errors)), False
+    for step in range(MOST_STEPS + 1):
+        position_m, matrices = recorded_m + unknowns[own[:, :3]], rotation.as_matrix()
+        offset_m = points_m[ties.point] - position_m[ties.photo]
+        miss, *slopes = _projected(ties, offset_m, matrices[ties.photo], unknowns[columns[:, 6:]])
+        # Cauchy weights, which narrow as the fit improves, so that false matches lose their say.
+        size_px = np.hypot(*miss.T)
+        noise_px = max(float(np.median(size_px)), NOISE_PX)
+        weight = 1 / np.hypot(noise_px, size_px / 3)
+        # Huber's for the priors, so that a GPS's jump can't drag its neighbours along.
+        strain = priors.slopes @ unknowns / priors.errors
+        trust = 1 / np.sqrt(np.maximum(np.abs(strain) / 3, 1))
+        by_prior = priors.slopes * (trust / priors.errors)[:, None]
+        range_m2 = sums(ties.point, (offset_m**2).sum(axis=1) / ties.views, len(points_m))
+        is_last = is_settled or step == MOST_STEPS
+        damping = (0.01 if is_last else 10) / range_m2
+        solve = _solver(
+            ties, columns, [s * weight[:, None, None] for s in slopes], by_prior, damping
+        )
+        if is_last:
+            break
+        wanted = -(miss * weight[:, None]).reshape(-1, 1), -(strain * trust)[:, None]
+        change, moves = (each[..., 0] for each in solve(*wanted))
+        unknowns, points_m = unknowns + change, points_m + moves
+        rotation = Rotation.from_rotvec(change[own[:, 3:6]]) * rotation
+        unknowns[own[:, 3:6]] = (rotation * recorded.inv()).as_rotvec()
+        is_settled = np.quantile((moves**2).sum(axis=1) / range_m2, 0.9) < SETTLED**2
+
+    # The answer to random errors of the expected size is a sample of the answer's own error.
+    # Where the records fit worse than expected, their errors are taken to be that much larger.
+    rng = np.random.default_rng(0)
+    of_priors = rng.standard_normal((len(unknowns), SAMPLES))
+    of_priors[own[:, :6]] *= np.sqrt((strain[own[:, :6]] ** 2).mean(axis=0).clip(1))[:, None]
+    askew = matrices @ rng.normal(0, MOUNT_RAD, (3, SAMPLES))
+    of_priors[own[:, 3:6]] += askew / priors.errors[own[:, 3:6], None]
+    of_priors[priors.first_flight :] = 0
+    _, moves = solve(rng.standard_normal((miss.size, SAMPLES)), of_priors * trust[:, None])
+    adjusted = [
+        replace(c, lens=replace(c.lens, correction=tuple(lens)), position_m=at, rotation=turn)
+        for c, lens, at, turn in zip(
+            cameras, unknowns[own[:, 6:]], position_m, matrices, strict=True
+        )
+    ]
+    return Bundle(adjusted, points_m, size_px, np.sqrt((moves**2).mean(axis=2)))
 
 
 def _projected(ties: Ties, offset_m: Array, rotation: Array, lens: Array) -> tuple[Array, ...]:
@@ -118,38 +148,32 @@ def _projected(ties: Ties, offset_m: Array, rotation: Array, lens: Array) -> tup
 
 
 def _solver(
-    ties: Ties,
-    columns: Array,
-    by_camera: Array,
-    by_point: Array,
-    weight: Array,
-    trust: Array,
-    damping: Array,
+    ties: Ties, columns: Array, slopes: Sequence[Array], by_prior: sparse.sparray, damping: Array
 ) -> Callable[[Array, Array], tuple[Array, Array]]:
     """Least squares for K wanted changes of the ties' and the priors' residuals at once.
 
     It gives (unknowns, K) changes of the cameras and lenses, and (points, 3, K) of the points.
     """
 
-    def matrix(slopes: Array, at: Array, width: int) -> sparse.csr_array:
+    def matrix(blocks: Array, at: Array, width: int) -> sparse.csr_array:
         starts = np.arange(2 * len(at) + 1) * at.shape[1]
-        values = (slopes * weight[:, None, None]).ravel(), at.repeat(2, axis=0).ravel(), starts
+        values = blocks.ravel(), at.repeat(2, axis=0).ravel(), starts
         return sparse.csr_array(values, (2 * len(at), width))
 
-    count, weighted = len(damping), by_point * weight[:, None, None]
-    own = sums(ties.point, weighted.transpose(0, 2, 1) @ weighted, count)
+    count, (by_camera, by_point) = len(damping), slopes
+    own = sums(ties.point, by_point.transpose(0, 2, 1) @ by_point, count)
     # With each point's unknowns in these units, their own block is the identity.
     units = np.linalg.cholesky(np.linalg.inv(own + damping[:, None, None] * np.eye(3)))
-    cameras = matrix(by_camera, columns, len(trust))
+    cameras = matrix(by_camera, columns, by_prior.shape[1])
     points = matrix(by_point @ units[ties.point], 3 * ties.point[:, None] + np.arange(3), 3 * count)
     across = cameras.T.tocsr()
     coupling = across @ points
-    reduced = across @ cameras - coupling @ coupling.T + sparse.diags_array(trust**2)
+    reduced = across @ cameras - coupling @ coupling.T + by_prior.T @ by_prior
     factors = splu(reduced.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
 
     def solve(of_ties: Array, of_priors: Array) -> tuple[Array, Array]:
         pull = points.T @ of_ties
-        change = factors.solve(across @ of_ties + trust[:, None] * of_priors - coupling @ pull)
+        change = factors.solve(across @ of_ties + by_prior.T @ of_priors - coupling @ pull)
         return change, units @ (pull - coupling.T @ change).reshape(count, 3, -1)
 
     return solve

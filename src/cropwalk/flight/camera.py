@@ -90,6 +90,12 @@ class Camera:
     has_heading: bool = True
     has_altitude: bool = True
 
+    @property
+    def rough_height_m(self) -> float:
+        """Over the ground, as a first guess."""
+        height_m = float(self.position_m[2] - self.level_m)
+        return height_m if height_m > 1 else 100
+
     def rays(self, xy_px: Array) -> Array:
         """(N, 3) unit directions."""
         ahead = np.column_stack([self.lens.plane(xy_px), np.ones(len(xy_px))])

@@ -10,12 +10,13 @@ from cropwalk.core.progress import Log
 from cropwalk.core.types import Array, Boxes
 from cropwalk.flight.camera import RADIUS_95, Frame
 from cropwalk.flight.joining import join
-from cropwalk.flight.placing import TOO_LEVEL, Placing, note_unplaced
+from cropwalk.flight.placing import Placing, note_unplaced
 from cropwalk.flight.rows import Rows, numbered, sums
 from cropwalk.flight.sightings import Spots
 from cropwalk.flight.sources import Source, sources
 from cropwalk.survey.found import Found
 
+NO_GROUND = "too near the horizon, or beyond the terrain model"
 DOUBTFUL_VIEWS = 6
 """What is found in only one of this many images that show its place is probably not there."""
 BAND_M = 100
@@ -68,7 +69,7 @@ class Census:
     @property
     def box_reasons(self) -> Array:
         """Why each box has no object; empty if it has one."""
-        by_image = np.array([self.reasons.get(name, TOO_LEVEL) for name in self.names], object)
+        by_image = np.array([self.reasons.get(name, NO_GROUND) for name in self.names], object)
         return np.where(self.owner < 0, by_image[self.image], "")
 
     @property

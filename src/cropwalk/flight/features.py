@@ -17,10 +17,11 @@ from cropwalk.flight.placing import Placed
 from cropwalk.imagery import pictures
 from cropwalk.imagery.view import Rendering
 
-WORKING_PX = 480
-"""Crowns and gaps look alike from two places. Twigs, which more pixels would show, don't."""
+LEAST_PX, MOST_PX = 280, 480
+"""The copy's long side. Crowns and gaps look alike from two places. Twigs don't."""
 MOST_FEATURES = 700
-BLOB_PX, DESCRIBED_PX = 1.5, 4
+BLOB, DESCRIBED = 1 / 330, 1 / 80
+"""The sizes of a feature and of its description, as shares of the long side."""
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,22 @@ class Features:
 
     @classmethod
     def of(cls, photo: Placed, rendering: Rendering) -> "Features | None":
-        camera, zoom = photo.camera, min(WORKING_PX / max(photo.scene.rect[2:]), 1)
+        camera, side_px = photo.camera, max(photo.scene.rect[2:])
+        working_px = float(np.clip(side_px / 3, LEAST_PX, MOST_PX))
+        zoom = working_px / side_px
         try:
             with replace(rendering, scale=(zoom, zoom)).of(photo.scene) as view:
                 pixels = pictures.in_8_bits(view.read(view.rect).pixels)
         except FileError:  # It has gone since the survey. Its own metadata still places it.
             return None
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-        if not len(blobs := _blobs(grey)):
+        if not len(blobs := _blobs(grey, BLOB * working_px)):
             return None
         middle = np.divide(camera.lens.size_px, 2) + np.array([[0, 0], [1, 0]])
         east = np.angle(np.diff(camera.under(camera.lens.plane(middle)) @ [1, 1j])[0], deg=True)
         angles = (east + np.arange(0, 90, 90 if camera.has_heading else 30)) % 360
-        points = [cv2.KeyPoint(x, y, DESCRIBED_PX, a) for a in angles for x, y in blobs.tolist()]
+        size_px = DESCRIBED * working_px
+        points = [cv2.KeyPoint(x, y, size_px, a) for a in angles for x, y in blobs.tolist()]
         found = cv2.SIFT.create().compute(grey, points)[1].reshape(len(angles), -1, 128)
         # Roots of histograms have unit length, and their dot product is the Hellinger kernel.
         roots = np.sqrt(found / found.sum(axis=2, keepdims=True).clip(1))
@@ -65,16 +69,16 @@ class Features:
                 yield degrees, np.roll(cells, 2 * quarters, axis=3).reshape(-1, 128)
 
 
-def _blobs(grey: Array) -> Array:
+def _blobs(grey: Array, size_px: float) -> Array:
     """(N, 2) peaks of a difference of Gaussians, against the contrast round each."""
     fine, coarse = (
-        cv2.GaussianBlur(grey.astype(np.float32), (0, 0), BLOB_PX * k) for k in (1, 1.6)
+        cv2.GaussianBlur(grey.astype(np.float32), (0, 0), size_px * k) for k in (1, 1.6)
     )
     strength = np.abs(fine - coarse)
     is_peak = (strength == cv2.dilate(strength, np.ones((5, 5), np.uint8))) & (strength > 0.3)
     y, x = np.add(np.nonzero(is_peak[4:-4, 4:-4]), 4)
     # Else a bright road or shore would take all the features, and leave the forest none.
-    contrast = cv2.blur(strength, (41, 41))[y, x] + 0.3
+    contrast = cv2.blur(strength, (31, 31))[y, x] + 0.3
     best = np.argsort(-strength[y, x] / contrast, kind="stable")[:MOST_FEATURES]
     y, x = y[best], x[best]
     sides = np.array([[strength[y, x + step], strength[y + step, x]] for step in (-1, 1)])

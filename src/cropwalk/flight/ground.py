@@ -96,15 +96,18 @@ class Ground:
     def ranges_m(self, camera: Camera, rays: Array) -> Array:
         """How far (N, 3) unit rays go until they meet the surface. NaN if they don't.
 
-        Each advances as far as a slope of 45 degrees allows. Once it is under, it bisects.
+        Each advances as far as a slope of 45 degrees allows, and at last as if over level ground.
+        Once it has been under the surface, it closes in from both sides.
         """
         dip, level = -rays[:, 2], np.hypot(*rays.T[:2])
         dip = np.where(dip >= LEAST_DIP - 1e-9, dip, np.nan)
-        now, over, under = np.zeros(len(rays)), np.zeros(len(rays)), np.full(len(rays), np.inf)
-        for left in reversed(range(STEPS if self.terrain or self.measured else 1)):
+        now = np.zeros(len(rays))
+        over, under = np.full((2, 2, len(rays)), np.nan)  # A range and its gap, on each side.
+        for left in reversed(range(STEPS if self.terrain else STEPS // 2 if self.measured else 1)):
             points = camera.position_m + now[:, None] * rays
             gap_m = points[:, 2] - self.altitude(camera, points[:, :2])[0]
-            over, under = np.where(gap_m >= 0, now, over), np.where(gap_m < 0, now, under)
-            onward = now + gap_m / (dip + level * (left > 1))
-            now = np.where(np.isfinite(under), (over + under) / 2, onward)
+            over = np.where(gap_m >= 0, [now, gap_m], over)
+            under = np.where(gap_m < 0, [now, gap_m], under)
+            between = over[0] + (under[0] - over[0]) * over[1] / (over[1] - under[1])
+            now = np.where(np.isnan(under[0]), now + gap_m / (dip + level * (left > 2)), between)
         return np.where(now > 0, now, np.nan)

@@ -14,7 +14,7 @@ from cropwalk.imagery.place import earth_centred_m
 
 SAME_WITHIN = 0.6
 """Of a crown's width. The halves of a crown that two tiles share are half of it apart."""
-MOST_VOTES = 600
+MOST_NEAR, MOST_VOTES = 96, 600
 
 
 def join(sources: Sequence[Spots], outlines: Sequence[shapely.Geometry]) -> Array:
@@ -27,11 +27,7 @@ def join(sources: Sequence[Spots], outlines: Sequence[shapely.Geometry]) -> Arra
     if len(set(source.tolist())) < 2:
         return np.arange(len(spots))
     at_m = earth_centred_m(spots.lon_lat)
-    # Each pair is found from the side of the less certain spot.
-    reach_m = 1.5 * RADIUS_95 * spots.error_m + spots.width_m
-    near = KDTree(at_m).query_ball_point(at_m, reach_m)
-    a, b = np.repeat(np.arange(len(spots)), [*map(len, near)]), np.concatenate(near)
-    a, b = np.unique(np.sort([a, b], axis=0)[:, source[a] != source[b]], axis=1)
+    a, b = _near(at_m, 1.5 * RADIUS_95 * spots.error_m + spots.width_m, source)
     shown = np.array(outlines, object)
     shapely.prepare(shown)
     is_shared = np.logical_or(*(
@@ -53,6 +49,17 @@ def join(sources: Sequence[Spots], outlines: Sequence[shapely.Geometry]) -> Arra
     fitting = np.flatnonzero(miss < 1)
     fitting = fitting[(miss + far)[fitting].argsort(kind="stable")]
     return _linked(source, a[fitting], b[fitting])
+
+
+def _near(at_m: Array, reach_m: Array, source: Array) -> tuple[Array, Array]:
+    """The pairs of spots of two sources in which one reaches the other, each pair once."""
+    tree, keys = KDTree(at_m), []
+    for rows in np.array_split(np.arange(len(at_m)), len(at_m) // 10_000 + 1):
+        apart_m, near = tree.query(at_m[rows], min(MOST_NEAR, len(at_m)))
+        is_pair = (apart_m < reach_m[rows, None]) & (source[near] != source[rows, None])
+        low, high = np.sort([rows[is_pair.nonzero()[0]], near[is_pair]], axis=0)
+        keys.append(low * len(at_m) + high)
+    return np.divmod(np.unique(np.concatenate(keys)), len(at_m))
 
 
 def _shift_m(apart_m: Array, within_m: Array, far: Array) -> Array:

@@ -10,13 +10,18 @@ from scipy.spatial import KDTree
 from cropwalk.core.progress import Log
 from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array
+from cropwalk.flight.camera import Camera
 from cropwalk.flight.features import Features
 from cropwalk.flight.placing import Placed
 from cropwalk.imagery.view import Rendering
 
 LEAST_MATCHES = 12
-PARALLAX = 0.12
+LEAST_SHARE = 0.1
+"""Of the likely matches, fewer than this share may agree by chance."""
+PARALLAX = 0.15
 """How far relief may move a spot from where level ground would put it, in flying heights."""
+CLEAR = 0.85
+"""A match's squared distance is at most this share of the runner-up's."""
 WORKERS = 2
 
 
@@ -33,20 +38,23 @@ class Pair:
     shift: complex
 
 
-def neighbours(photos: Sequence[Placed]) -> list[tuple[int, int]]:
-    """A few pairs for each photo: its nearest, and the nearest ahead, behind and to each side."""
-    middles = [(p.footprint_m, p.camera.position_m[:2]) for p in photos]
-    centres = np.array([np.median(ring, axis=0) if len(ring) else own for ring, own in middles])
-    reach_m = np.array([np.ptp(ring, axis=0).max() if len(ring) else np.inf for ring, _ in middles])
+def neighbours(cameras: Sequence[Camera]) -> list[tuple[int, int]]:
+    """A few pairs for each photo: the nearest, and the nearest ahead, behind and to each side.
+
+    Photos lie where they look. No pair is too far apart to try, since a height over the take-off
+    point says little of how much ground a photo shows.
+    """
+    height_m = np.array([camera.rough_height_m for camera in cameras])[:, None]
+    ahead_m = height_m * np.vstack([camera.under(np.zeros((1, 2))) for camera in cameras])
+    centres = np.array([camera.position_m[:2] for camera in cameras]) + ahead_m
     # Oblique photos that face each other show different sides of things, so count as far apart.
-    facing = np.array([photo.camera.rotation[:2, 2] for photo in photos])
-    spots = np.hstack([centres, facing * np.median(np.nan_to_num(reach_m, posinf=0)) / 2])
-    apart_m, near = KDTree(spots).query(spots, range(1, min(len(photos), 48) + 1))
+    spots = np.hstack([centres, ahead_m])
+    near = KDTree(spots).query(spots, range(1, min(len(cameras), 48) + 1))[1]
     pairs = set()
-    for i, photo in enumerate(photos):
-        others = near[i][(near[i] != i) & (apart_m[i] < 1.5 * reach_m[i])]
+    for i, camera in enumerate(cameras):
+        others = near[i][near[i] != i]
         away = (centres[others] - centres[i]) @ [1, 1j]
-        right = photo.camera.rotation[:2, 0] @ [1, 1j]
+        right = camera.rotation[:2, 0] @ [1, 1j]
         sides = np.round(np.angle(away * right.conjugate()) / (np.pi / 2)) % 4
         chosen = [*others[:3], *others[np.unique(sides, return_index=True)[1]]]
         pairs |= {(min(i, int(j)), max(i, int(j))) for j in chosen}
@@ -60,7 +68,7 @@ def matched(
     features: list[Features | None] = []
     earlier: list[list[int]] = [[] for _ in photos]
     last = np.arange(len(photos))
-    for i, j in neighbours(photos):
+    for i, j in neighbours([photo.camera for photo in photos]):
         earlier[j].append(i)
         last[i] = max(last[i], j)
 
@@ -83,7 +91,7 @@ def matched(
             alike = _alike(descriptors, second.descriptors[0])
             pair = _verified((i, j), alike, photos, first, second, degrees)
             best = max(best, pair, key=lambda p: len(p.features) if p else 0)
-            if best and len(best.features) >= 2 * LEAST_MATCHES:
+            if best and len(best.features) >= 3 * LEAST_MATCHES:
                 break
         return best
 
@@ -97,7 +105,7 @@ def _alike(first: Array, second: Array) -> Array:
     gap = 1 - likeness[rows, best]
     is_mutual = likeness[rows, best] == likeness.max(axis=0)[best]
     likeness[rows, best] = 0
-    is_clear = gap < 0.8 * (1 - likeness.max(axis=1))
+    is_clear = gap < CLEAR * (1 - likeness.max(axis=1))
     return np.column_stack([rows, best]).compress(is_mutual & is_clear, axis=0)
 
 
@@ -110,17 +118,17 @@ def _verified(
     degrees: float,
 ) -> Pair | None:
     """Level ground is a loose model, but it leaves few false matches for the exact one to sift."""
-    if len(alike) < LEAST_MATCHES:
+    if len(alike) < (least := max(LEAST_MATCHES, LEAST_SHARE * len(alike))):
         return None
     planes = a.plane[alike[:, 0]], b.plane[alike[:, 1]]
     first, second = (photos[i].camera.under(on) for i, on in zip(pair, planes, strict=True))
     fit, fits = cv2.estimateAffinePartial2D(first, second, None, cv2.RANSAC, PARALLAX, 300)
-    if len(kept := np.flatnonzero(fits)) < LEAST_MATCHES:
+    if len(kept := np.flatnonzero(fits)) < least:
         return None
     turn, shift = complex(*fit[:, 0]), complex(*fit[:, 2])
     if not abs(turn / np.exp(1j * np.radians(degrees)) - 1) < 0.6:
         return None
     within, (first, second) = 1.5 * max(a.pixel_rad, b.pixel_rad), (on[kept] for on in planes)
-    _, fits = cv2.findEssentialMat(first, second, np.eye(3), cv2.RANSAC, 0.99, within, 50)
+    _, fits = cv2.findEssentialMat(first, second, np.eye(3), cv2.USAC_FAST, 0.99, within, 100)
     kept = kept[np.flatnonzero(fits)]
-    return Pair(pair, alike[kept], turn, shift) if len(kept) >= LEAST_MATCHES else None
+    return Pair(pair, alike[kept], turn, shift) if len(kept) >= least else None

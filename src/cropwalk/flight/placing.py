@@ -21,7 +21,7 @@ SITE_M = 20_000
 """Photos this near to a site's first share its frame."""
 REACH_M = 1000
 """How far beyond the cameras the terrain is read."""
-LEAST_HEIGHT_M = 0.5
+LEAST_HEIGHT_M = 1.0
 
 NO_POSITION = "no GPS position (give one with --poses)"
 NO_FOCAL = "no focal length (give it with --focal-mm)"

@@ -10,7 +10,8 @@ from cropwalk.flight.features import Features
 from cropwalk.flight.matches import Pair
 from cropwalk.flight.rows import components, numbered
 
-CELLS = 6
+PER_PAIR = 24
+CELLS = 8
 """Each photo asks for one tie point in each of this many squared parts of its frame."""
 
 
@@ -54,5 +55,5 @@ class Ties:
         is_kept[chain[order[np.unique(cell[order], return_index=True)[1]]]] = True
         for link in links:
             shared = chain[link[:, 0]]
-            is_kept[shared[np.lexsort([-worth[shared], ~is_kept[shared]])[:8]]] = True
+            is_kept[shared[np.lexsort([-worth[shared], ~is_kept[shared]])[:PER_PAIR]]] = True
         return every[(is_kept & (worth > 1))[chain]]

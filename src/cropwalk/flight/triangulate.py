@@ -97,21 +97,21 @@ def _companions(seen: Sightings, seed: int, near: Array) -> Array:
 
 def _reassigned(seen: Sightings, owner: Array) -> Array:
     """Each ray to the object that it fits best. Much-seen ones are likelier than chance ones."""
-    point_m, _ = _crossing(seen, owner)
-    found = KDTree(point_m[:, :2]).query_ball_point(seen.point_m[:, :2], 1.5 * GATE * seen.reach_m)
-    row, thing = (
-        np.repeat(np.arange(len(seen)), [*map(len, found)]),
-        np.concatenate(found).astype(int),
-    )
-    miss_m = np.cross(point_m[thing] - seen.point_m[row], seen.ray[row])
-    miss = (miss_m**2).sum(axis=1) / seen.aside_m[row] ** 2
-    others = np.bincount(owner)[thing] - (owner[row] == thing)
-    cost = miss - 3 * np.log(others.clip(1))
-    fitting = np.flatnonzero((miss < (GATE + 1) ** 2) & (others > 0))
-    fitting = fitting[cost[fitting].argsort(kind="stable")]
-    new, taken = {}, set()
-    for i, photo, k in np.column_stack([row, seen.photo[row], thing])[fitting].tolist():
-        if i not in new and (photo, k) not in taken:
-            new[i] = k
-            taken.add((photo, k))
-    return numbered([new.get(i, -1 - i) for i in range(len(seen))])
+    point_m, count = _crossing(seen, owner)[0], np.bincount(owner)
+    tree, radius_m = KDTree(point_m[:, :2]), 1.5 * GATE * seen.reach_m
+    new = -1 - np.arange(len(seen))
+    for rows in np.split(np.arange(len(seen)), np.flatnonzero(np.diff(seen.photo)) + 1):
+        found = tree.query_ball_point(seen.point_m[rows, :2], radius_m[rows])
+        row, thing = rows.repeat([*map(len, found)]), np.concatenate(found).astype(int)
+        miss_m = np.cross(point_m[thing] - seen.point_m[row], seen.ray[row])
+        miss = (miss_m**2).sum(axis=1) / seen.aside_m[row] ** 2
+        others = count[thing] - (owner[row] == thing)
+        cost = np.where(others > 0, miss - 3 * np.log(others.clip(1)), GATE**2)
+        would_swap = (count[thing] + count[owner[row]] == 2) & (thing < owner[row])
+        fitting = np.flatnonzero((miss < (GATE + 1) ** 2) & ~would_swap)
+        fitting, taken = fitting[cost[fitting].argsort(kind="stable")], set()
+        for i, k in zip(row[fitting].tolist(), thing[fitting].tolist(), strict=True):
+            if new[i] < 0 and k not in taken:
+                new[i] = k
+                taken.add(k)
+    return numbered(new)

@@ -15,7 +15,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from pyproj import Transformer
 from scipy.spatial.transform import Rotation
 
-from cropwalk.core.types import LEAST_VISIBLE, Array, Boxes, Rect
+from cropwalk.core.types import Array, Boxes
 
 CRS = "+proj=tmerc +lon_0=117.3 +lat_0=30.2 +datum=WGS84 +units=m"
 FOCAL_MM, BASE_M = 24, 400
@@ -126,47 +126,49 @@ class Flight:
             self._save(path, pixels, logged, angles)
             yield Shot(path, boxes, trees, logged, angles)
 
-    def _render(self, at_m: Array, axes: Array) -> tuple[Array, Boxes, Array]:
-        (colours, stars, ground), size = self._looks, np.array(self.size_px)
-        focal_px = 1.02 * FOCAL_MM / 36 * size[0]
+    @property
+    def _focal_px(self) -> float:
+        return 1.02 * FOCAL_MM / 36 * self.size_px[0]
+
+    def _ground(self, at_m: Array, axes: Array) -> Array:
+        """The hillside, from where a coarse mesh of rays meets it."""
         mesh = (np.dstack(np.meshgrid(range(60), range(40))) + 0.5) / (60, 40) - 0.5
-        plane = mesh * size / focal_px
+        plane = mesh * self.size_px / self._focal_px
         plane /= 1 + self.distortion * (plane**2).sum(axis=2, keepdims=True)
         rays = np.dstack([plane, np.ones((40, 60))]) @ axes.T
-        on_ground = np.broadcast_to(at_m, rays.shape)
+        points = np.broadcast_to(at_m, rays.shape)
         for _ in range(15):
-            gap_m = on_ground[..., 2] - self.altitude_m(on_ground)
-            on_ground = on_ground + 0.7 * gap_m[..., None] * rays
-        where = cv2.resize(on_ground[..., :2].astype(np.float32) * 12 / self.crown_m, self.size_px)
+            points = points + 0.7 * (points[..., 2] - self.altitude_m(points))[..., None] * rays
+        where = cv2.resize(points[..., :2].astype(np.float32) * 12 / self.crown_m, self.size_px)
         across, down = cv2.split(where - 1023 * np.floor(where / 1023))
-        pixels = cv2.remap(ground, across, down, cv2.INTER_LINEAR)
+        return cv2.remap(self._looks[2], across, down, cv2.INTER_LINEAR)
 
+    def _render(self, at_m: Array, axes: Array) -> tuple[Array, Boxes, Array]:
+        """The photo, and the boxes and numbers of the damaged trees that are half in view."""
+        (colours, stars, _), size = self._looks, np.array(self.size_px)
         inside = (self.trees[:, :3] - at_m) @ axes
-        near = np.flatnonzero(
-            (np.abs(inside[:, :2]) < inside[:, 2:] * 0.62 * size / focal_px).all(1)
-        )
+        is_near = np.abs(inside[:, :2]) < inside[:, 2:] * 0.62 * size / self._focal_px
+        near = np.flatnonzero(is_near.all(axis=1))
         near = near[self.trees[near, 2].argsort()]
         x, y, z, radius, kind = self.trees[near].T[..., None, None]
         whorls = x + 1j * y + radius * stars[near, None] * _TIERS[:, 1:2]
         heights = np.broadcast_to(z + radius * _TIERS[:, :1], whorls.shape)
         inside = (np.stack([whorls.real, whorls.imag, heights], -1) - at_m) @ axes
         plane = inside[..., :2] / inside[..., 2:]
-        xy_px = (
-            plane * (1 + self.distortion * (plane**2).sum(-1, keepdims=True)) * focal_px + size / 2
-        )
+        plane *= 1 + self.distortion * (plane**2).sum(axis=-1, keepdims=True)
+        xy_px = plane * self._focal_px + size / 2
         shapes = ((xy_px - 0.5) * 16).round().astype(np.int32).reshape(-1, 1, 20, 2)
-        shades = (colours[near, None] * _TIERS[:, 2:]).reshape(-1, 3).tolist()
-        for shape, shade in zip(shapes, shades, strict=True):
+        shades = (colours[near, None] * _TIERS[:, 2:]).clip(0, 255).astype(int)
+        pixels = self._ground(at_m, axes)
+        for shape, shade in zip(shapes, shades.reshape(-1, 3).tolist(), strict=True):
             cv2.fillPoly(pixels, shape, shade, cv2.LINE_8, 4)
-        is_damaged = kind.ravel() < 2
-        corners = np.hstack([xy_px.min(axis=(1, 2)), xy_px.max(axis=(1, 2))])
-        boxes = Boxes.of(corners[is_damaged], near[is_damaged])
-        boxes = boxes.clipped(Rect(0, 0, *self.size_px), LEAST_VISIBLE)
-        return (
-            cv2.blur(pixels, (3, 3)),
-            Boxes.of(boxes.xyxy_px, self.trees[boxes.label, 4]),
-            boxes.label,
-        )
+        probes = np.floor(xy_px[:, 1]).astype(int)
+        column, row = probes.clip(0, size - 1).transpose(2, 0, 1)
+        is_own = (pixels[row, column][:, :, None] == shades[:, None]).all(axis=3).any(axis=2)
+        is_own &= ((probes >= 0) & (probes < size)).all(axis=2)
+        shown = (kind.ravel() < 2) & (is_own.mean(axis=1) >= 0.5)
+        corners = np.hstack([xy_px.min(axis=(1, 2)), xy_px.max(axis=(1, 2))]).clip(0, [*size] * 2)
+        return cv2.blur(pixels, (3, 3)), Boxes.of(corners, kind.ravel())[shown], near[shown]
 
     def _save(self, path: Path, pixels: Array, logged: Array, angles: Array) -> None:
         exif, (lon, lat, altitude) = Image.Exif(), logged.tolist()

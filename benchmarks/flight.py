@@ -151,10 +151,10 @@ if __name__ == "__main__":
         oblique(given.data)
         nadir(given.data)
     if given.only in (None, "simulated"):
-        for seed in range(100, 106):
+        for seed in range(200, 206):
             simulated(given.work, f"flight-{seed}", strips=5, shots=8, seed=seed)
-        simulated(given.work, "rtk", strips=5, shots=8, seed=106, gps_m=0.02, bias_m=0.02)
-        simulated(given.work, "overlap-70", strips=5, shots=8, seed=107, overlap=0.7)
+        simulated(given.work, "rtk", strips=5, shots=8, seed=206, gps_m=0.02, bias_m=0.02)
+        simulated(given.work, "overlap-70", strips=5, shots=8, seed=207, overlap=0.7)
     if given.only in (None, "large"):
         large(given.data, given.work, given.model or detector(given.work))
     if given.only in (None, "growth"):

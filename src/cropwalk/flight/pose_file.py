@@ -95,5 +95,6 @@ def _on_earth(sheet: Spreadsheet, xy: Array, system: CRS) -> Array:
     if not is_inside.all():
         row = int(is_inside.argmin())
         cause = f"{xy[row, 0]:.10g}, {xy[row, 1]:.10g} is no place in {system.name} (east is first)"
-        raise sheet.error(list(sheet.rows)[row], cause)
+        is_blank = np.isnan(xy[row]).any()
+        raise sheet.error(list(sheet.rows)[row], "it has no position" if is_blank else cause)
     return lon_lat

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from cropwalk.core.types import Array
-from cropwalk.flight.ground import Ground
+from cropwalk.flight.ground import DATUM_M, Ground
 
 NEAREST = 6
 SLOPE = 0.3
@@ -32,6 +32,7 @@ class Surface:
         apart_m, near = self._tree.query(np.nan_to_num(xy_m), min(NEAREST, len(self._points_m)))
         rise_m = self._terrain(xy_m)[:, None] - self._terrain_m[near]
         guesses_m = self._points_m[near, 2] + np.nan_to_num(rise_m)
-        drift_m = (apart_m * np.where(np.isnan(rise_m), SLOPE, SLOPE / 3)).mean(axis=1)
+        guided_m = np.minimum(apart_m * SLOPE / 3, DATUM_M)
+        drift_m = np.where(np.isnan(rise_m), apart_m * SLOPE, guided_m).mean(axis=1)
         spread_m = np.hypot(guesses_m.std(axis=1), self._ground.canopy_m / 4)
         return np.sort(guesses_m)[:, near.shape[1] // 2], np.hypot(spread_m, drift_m)

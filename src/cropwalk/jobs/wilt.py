@@ -110,6 +110,7 @@ def wilt(
             _note_assumptions(found, gps_error, log)
             columns = tree_files.tree_columns(found, names, zoning.crs)
             listed, diseased = found.objects[~found.objects.is_doubtful], [names[k] for k in wanted]
+            survey.journal.record(diseased=diseased)
             with survey.publishing() as folder:
                 tree_files.write_trees(folder, found, columns, names, zoning.crs)
                 outlines = np.array([*found.outlines.values()], object)

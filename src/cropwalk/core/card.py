@@ -6,16 +6,20 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from cropwalk.core.scores import Record, Scores
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 HEAD_FILE = "head.safetensors"
 NETWORK_FILE = "network.xml"
 INT8_FILE = "network-int8.xml"
+SCREEN_FOLDER = "screen"
+SEGMENTER_FOLDER = "segmenter"
 
 TaskName: TypeAlias = Literal["classify", "detect", "segment"]
 Kind: TypeAlias = Literal["one", "several", "ordered", "number"]
 """What a classifier says of a photo: one class, several, a step on a scale, or a number."""
+Sizes: TypeAlias = tuple[tuple[float, float], ...]
+Suppression: TypeAlias = Literal["iou", "diou", "soft"]
 
 
 class Scaling(Record):
@@ -65,12 +69,22 @@ class Calibration(Record):
     is_promised: bool = False
 
 
+class Decoding(Record):
+    """How a detector's output becomes boxes. `ops.decode` describes each `form`."""
+
+    form: Literal["cells", "anchors", "listed"] = "cells"
+    anchors: Sizes = ()
+    suppression: Suppression = "iou"
+
+
 class ModelCard(Record):
     """Lengths in `_px` are at the working scale: `scale` times the training imagery's pixels."""
 
     format_version: int = FORMAT_VERSION
     task: TaskName = "detect"
     architecture: str
+    without: tuple[str, ...] = ()
+    runtime: Literal["openvino", "torch"] = "openvino"
     backbone: str
     pretrained: bool
     classes: tuple[str, ...] = Field(min_length=1)
@@ -83,6 +97,12 @@ class ModelCard(Record):
     halo_px: int = Field(default=0, ge=0)
     int8: bool = False
     threshold: float = Field(default=0, ge=0, le=1)
+    decoding: Decoding = Decoding()
+    has_screen: bool = False
+    crop: str | None = None
+    """The class of the carried segmenter that photos are masked to."""
+    photo_px: PositiveInt | None = None
+    """The side of a square as large as a classifier's typical training photo."""
     framing: Framing | None = None
     calibration: Calibration | None = None
     label_column: str | None = None

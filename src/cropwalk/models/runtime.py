@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from safetensors import SafetensorError
+
 from cropwalk.core.card import CARD_FILE, INT8_FILE, NETWORK_FILE, WEIGHTS_FILE
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
@@ -24,7 +26,9 @@ class Runtime:
 
 
 def start(model: Model, device: str | None) -> Runtime:
-    return _openvino(model) if (device or "cpu").lower() == "cpu" else torch_runtime(model, device)
+    device = (device or "cpu").lower()
+    is_exported = device == "cpu" and model.card.runtime == "openvino"
+    return _openvino(model) if is_exported else torch_runtime(model, device)
 
 
 def _openvino(model: Model) -> Runtime:
@@ -48,18 +52,21 @@ def _openvino(model: Model) -> Runtime:
     return Runtime(compiled, compiled.streams, "int8" if is_int8 else precision)
 
 
-def torch_runtime(model: Model, device: str | None) -> Runtime:
+def torch_runtime(model: Model, device: str) -> Runtime:
     from safetensors.torch import load
 
-    from cropwalk.nets import backbone, registry, running
+    from cropwalk.nets import architectures, backbone, network, registry, running
 
-    card, where = model.card, running.pick_device(device and device.lower())
-    sizes = len(card.bands), len(card.classes)
+    card, where = model.card, running.pick_device(device)
+    spec = network.Spec(len(card.bands), len(card.classes), card.pretrained, without=card.without, anchors=card.decoding.anchors)
     net = (
         backbone.Backbone(card.architecture if card.architecture in NETWORKS else card.backbone)
         if card.framing
-        else registry.build(card.task, card.architecture, *sizes, card.pretrained)
+        else registry.build(architectures.named(card.task, card.architecture), spec)
     )
-    net.load_state_dict(load((model.folder / WEIGHTS_FILE).read_bytes()))
+    try:
+        net.load_state_dict(load((path := model.folder / WEIGHTS_FILE).read_bytes()))
+    except (SafetensorError, RuntimeError) as error:
+        raise FileError(path, "is damaged. Restore it, or train again.") from error
     net.to(where).eval()
     return Runtime(lambda pixels, _: running.run(net, pixels), 1, f"torch {where.type}")

@@ -4,11 +4,16 @@ from torch import nn
 
 
 def conv(
-    inputs: int, outputs: int, kernel: int = 1, groups: int = 1, gap: int = 1
+    inputs: int,
+    outputs: int,
+    kernel: int = 1,
+    groups: int = 1,
+    stride: int = 1,
+    activation: type[nn.ReLU | nn.SiLU] = nn.ReLU,
 ) -> nn.Sequential:
-    """A convolution that keeps the size, batch norm and ReLU. `gap` is its dilation."""
-    layer = nn.Conv2d(inputs, outputs, kernel, 1, gap * (kernel // 2), gap, groups, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    """A padded convolution, batch norm and an activation."""
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs), activation(inplace=True))
 
 
 def separable(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:

@@ -10,6 +10,7 @@ class Network:
     backbone: str
     has_attention: bool = False
     has_focal_loss: bool = False
+    parts: tuple[str, ...] = ()
 
 
 _MEDIUM, _SMALL = (f"tf_efficientnetv2_{size}.in21k_ft_in1k" for size in "ms")

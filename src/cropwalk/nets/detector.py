@@ -6,21 +6,19 @@ import torch
 from torch import Tensor, nn
 
 from cropwalk.nets.blocks import conv, separable
+from cropwalk.nets.network import Network, Spec
 from cropwalk.nets.trunk import Trunk
 
 WIDTH = 64
 
 
-class Detector(nn.Module):
+class Detector(Network):
     """(N, H, W, bands) pixels to the (N, H / 8, W / 8, 5 + classes) output of `ops.decode`."""
 
-    stride_px = 8
-    halo_px = 64
-
-    def __init__(self, trunk: Trunk, classes: int) -> None:
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.trunk = trunk
-        self.fine, self.coarse = (conv(channels, WIDTH) for channels in trunk.channels[2:])
+        self.trunk, classes = Trunk(spec), spec.classes
+        self.fine, self.coarse = (conv(channels, WIDTH) for channels in self.trunk.channels[2:])
         self.head = nn.Sequential(separable(WIDTH, WIDTH), separable(WIDTH, WIDTH))
         self.out = nn.Conv2d(WIDTH, 5 + classes, 1)
         nn.init.normal_(self.out.weight, std=0.01)

@@ -1,25 +1,13 @@
-"""The table that names the architectures of detectors and segmenters."""
+"""Building the detectors and segmenters that `architectures` names."""
 
-from pathlib import Path
+from dataclasses import replace
+from pkgutil import resolve_name
 
-from cropwalk.core.errors import CropwalkError
-from cropwalk.nets.detector import Detector
-from cropwalk.nets.segmenter import Segmenter
-from cropwalk.nets.trunk import Trunk
-
-ARCHITECTURES: dict[str, dict[str, type[Detector | Segmenter]]] = {
-    "detect": {"mobile-detector": Detector},
-    "segment": {"mobile-segmenter": Segmenter},
-}
-DEFAULTS = {task: next(iter(named)) for task, named in ARCHITECTURES.items()}
+from cropwalk.nets.architectures import Architecture
+from cropwalk.nets.network import Network, Spec
 
 
-def build(
-    task: str, name: str, bands: int, classes: int, pretrained: bool, weights: Path | None = None
-) -> Detector | Segmenter:
-    """A new network. `pretrained` decides its layers; `weights` fills its trunk."""
-    if name not in (named := ARCHITECTURES[task]):
-        raise CropwalkError(
-            f"There is no network called {name} to {task} with. Choose from {', '.join(named)}."
-        )
-    return named[name](Trunk(bands, pretrained, weights), classes)
+def build(architecture: Architecture, spec: Spec) -> Network:
+    maker = resolve_name(f"cropwalk.nets.{architecture.maker}")
+    net: Network = maker(replace(spec, backbone=architecture.backbone, width=architecture.width))
+    return net

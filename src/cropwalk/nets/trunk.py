@@ -10,12 +10,10 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from cropwalk.core.errors import FileError
-from cropwalk.core.types import BLANK
-from cropwalk.nets.weights import BACKBONE
+from cropwalk.nets.encoders import with_bands
+from cropwalk.nets.network import Spec, standardised
+from cropwalk.nets.weights import BACKBONE, damaged
 
-SPREAD = 58.0
-"""ImageNet's standard deviation, in grey levels. Its mean is near `BLANK`."""
 FROZEN_STAGES = 3
 COARSE_BLOCKS = 3
 """Of the six blocks at stride 16. The others cost a fifth of the time and gain next to nothing."""
@@ -39,30 +37,26 @@ class Trunk(nn.Module):
 
     channels = (32, 32, 64, 96)
 
-    def __init__(self, bands: int, pretrained: bool, weights: Path | None = None) -> None:
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
-        whole = timm.create_model(BACKBONE, in_chans=bands)
-        if weights:
-            try:
-                state = load_file(weights)
-                # Further bands start with no say, so that the colour features survive.
-                stem = state["conv_stem.weight"]
-                state["conv_stem.weight"] = nn.functional.pad(stem, (0, 0, 0, 0, 0, bands - 3))
+        whole = timm.create_model(BACKBONE, in_chans=spec.bands)
+        if spec.weights:
+            with damaged(spec.weights, BACKBONE):
+                state = load_file(spec.weights)
+                state["conv_stem.weight"] = with_bands(state["conv_stem.weight"], spec.bands)
                 whole.load_state_dict(state)
-            except (SafetensorError, KeyError, RuntimeError) as error:
-                raise FileError(weights, "is damaged. Delete it and fetch it again.") from error
         parts = dict(whole.named_children())
         stem_stage = nn.Sequential(parts["conv_stem"], parts["bn1"])
         second, third, fourth, *_ = parts["blocks"].children()
         fourth = nn.Sequential(*list(fourth.children())[:COARSE_BLOCKS])
         self.stages = nn.ModuleList([stem_stage, second, third, fourth])
-        if pretrained and bands == 3:
+        if spec.pretrained and spec.bands == 3:
             for stage in list(self.stages)[:FROZEN_STAGES]:
                 _fold_norms(stage)
                 stage.requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        features = [(pixels.to(torch.float32).permute(0, 3, 1, 2) - BLANK) * (1 / SPREAD)]
+        features = [standardised(pixels)]
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features[1:]

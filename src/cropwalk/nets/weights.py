@@ -1,9 +1,13 @@
 """Pretrained backbone weights: from a folder the user names, the local cache, or Hugging Face."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from cropwalk.core.errors import CropwalkError
+from safetensors import SafetensorError
+
+from cropwalk.core.errors import CropwalkError, FileError
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 CLASSIFIER_BACKBONE = "convnext_tiny.fb_in22k"
@@ -17,6 +21,16 @@ class MissingBackboneError(CropwalkError):
 
 def file_name(backbone: str) -> str:
     return f"{backbone}.safetensors"
+
+
+@contextmanager
+def damaged(path: Path | None, backbone: str) -> Iterator[None]:
+    """Turn a failure to load these weights into a message."""
+    try:
+        yield
+    except (SafetensorError, KeyError, RuntimeError, ValueError) as error:
+        reason = f"is damaged, or not the weights of {backbone}. Delete it and fetch it again."
+        raise FileError(path or Path(backbone), reason) from error
 
 
 def locate(backbone: str, folder: Path | None) -> Path:

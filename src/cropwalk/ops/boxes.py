@@ -56,19 +56,3 @@ def overlaps(a: Array, b: Array, least_iou: float) -> tuple[Array, Array, Array]
             found.append((i[once], j[once], value[once]))
     i, j, value = map(np.concatenate, zip(*found, strict=True))
     return i, j, value
-
-
-def nms(boxes: Array, score: Array, most_iou: float) -> Array:
-    """Indices that greedy non-maximum suppression keeps, best first.
-
-    Ties go by position, so the order of the input doesn't matter.
-    """
-    order = np.lexsort((*boxes.T, -score))
-    ranked = boxes[order]
-    better, worse, _ = overlaps(ranked, ranked, most_iou)
-    pairs = np.column_stack([better, worse])[better < worse]
-    keep = np.ones(len(boxes), bool)
-    for i, j in pairs.tolist():  # `overlaps` gives the pairs in order of their first index.
-        if keep[i]:
-            keep[j] = False
-    return order[keep]

@@ -1,15 +1,22 @@
 """From a detector's raw output to boxes.
 
-The output is (rows, columns, 5 + classes). Each cell holds the logit that an object is centred
-there, the log of its distance in strides to the left, top, right and bottom side, and class logits.
-
 A *candidate* is a row of xmin, ymin, xmax, ymax, objectness, and one probability for each class.
+The output has one of three forms:
+
+- `cells`: (rows, columns, 5 + classes). Each cell holds the logit that an object is centred there,
+  the log of its distance in strides to the left, top, right and bottom side, and class logits.
+- `anchors`: (1, anchors, 5 + classes) logits of objectness, centre, size and each class.
+- `listed`: (1, N, 5 + classes) candidates.
 """
 
+import cv2
 import numpy as np
 
+from cropwalk.core.card import Decoding, Suppression
 from cropwalk.core.types import Array, Boxes, Rect
-from cropwalk.ops.boxes import iou, nms
+from cropwalk.ops import anchors
+from cropwalk.ops.boxes import iou
+from cropwalk.ops.suppression import nms, soft_nms
 
 MOST_LOG_DISTANCE = 5.0
 SAME_OBJECT_IOU = 0.4
@@ -21,6 +28,44 @@ _OFFSETS = np.column_stack([_RIGHT, _DOWN, _RIGHT, _DOWN]).astype(np.float32)
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
 
+def sigmoid(logit: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-logit.clip(-30, 30))))
+
+
+def cells_of(core: Rect, window: Rect, stride_px: int) -> Array:
+    """Which of a window's cells lie in its core."""
+    owned = np.zeros((window.height // stride_px, window.width // stride_px), bool)
+    rows, columns = core.within(window)
+    owned[
+        rows.start // stride_px : -(-rows.stop // stride_px),
+        columns.start // stride_px : -(-columns.stop // stride_px),
+    ] = True
+    return owned
+
+
+def owned_candidates(
+    raw: Array, decoding: Decoding, stride_px: int, least: float, cells: Array
+) -> Array:
+    """A window's candidates with an objectness of `least` or more, in its True `cells`."""
+    if decoding.form == "cells":
+        return candidates(raw, stride_px, least, cells)
+    found = raw[0]
+    if decoding.form == "anchors":
+        priors = anchors.laid(len(cells) * stride_px, cells.shape[1] * stride_px, decoding.anchors)
+        above = sigmoid(found[:, 0]) >= least
+        values = sigmoid(found[above])
+        centre, size = anchors.centre_and_size(values[:, 1:5], priors[above])
+        found = np.column_stack([centre - size / 2, centre + size / 2, values[:, 0], values[:, 5:]])
+    # Two windows may put a centre on either side of their seam, so both take it, to be merged.
+    near = cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    at = ((found[:, :2] + found[:, 2:4]) / (2 * stride_px)).astype(int)
+    column, row = at.clip(0, np.array(cells.shape[::-1]) - 1).T
+    found = found[near[row, column] & (found[:, 4] >= least)].astype(float)
+    if decoding.suppression == "soft":
+        return found
+    return found[nms(found[:, :4], found[:, 4], SAME_OBJECT_IOU, decoding.suppression == "diou")]
+
+
 def candidates(raw: Array, stride_px: int, least: float, cells: Array | None = None) -> Array:
     """The cells with an objectness of `least` or more, among the True `cells` if given.
 
@@ -28,7 +73,7 @@ def candidates(raw: Array, stride_px: int, least: float, cells: Array | None = N
     than keeping peaks of objectness alone, keeps small objects that stand close together. A
     candidate is the mean of the neighbours that agree with it, weighted by objectness cubed.
     """
-    objectness = np.pad(1 / (1 + np.exp(-raw[..., 0].clip(-30, 30))), 1)
+    objectness = np.pad(sigmoid(raw[..., 0]), 1)
     above = objectness[1:-1, 1:-1] >= least
     row, column = np.nonzero(above if cells is None else above & cells)
     near = objectness[row[:, None] + _DOWN + 1, column[:, None] + _RIGHT + 1]
@@ -49,7 +94,7 @@ def candidates(raw: Array, stride_px: int, least: float, cells: Array | None = N
     return np.column_stack([((weight @ box)[:, 0] + middle) * stride_px, near[:, 4], classes])
 
 
-def detections(found: Array, image: Rect, least: float, alternatives: bool) -> Boxes:
+def detections(found: Array, image: Rect, least: float, alternatives: bool, suppression: Suppression = "iou") -> Boxes:
     """An image's candidates as boxes: each object once, under its most likely class, best first.
 
     Confidence is objectness times the class's probability, to five decimals as in the table. With
@@ -57,8 +102,13 @@ def detections(found: Array, image: Rect, least: float, alternatives: bool) -> B
     """
     xyxy = found[:, :4].clip(image[:2] * 2, image[2:] * 2).round(2)
     inside = np.flatnonzero((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1))
-    kept = inside[nms(xyxy[inside], found[inside, 4], SAME_OBJECT_IOU)]
-    confidence = (found[kept, 4:5] * found[kept, 5:]).round(5)
+    if suppression == "soft":
+        rows, objectness = soft_nms(xyxy[inside], found[inside, 4])
+    else:
+        rows = nms(xyxy[inside], found[inside, 4], SAME_OBJECT_IOU, suppression == "diou")
+        objectness = found[inside[rows], 4]
+    kept = inside[rows]
+    confidence = (objectness[:, None] * found[kept, 5:]).round(5)
     which, label = np.nonzero(confidence >= least)
     second = label != confidence.argmax(axis=1)[which]
     boxes = Boxes(xyxy[kept[which]], label, confidence[which, label], second)

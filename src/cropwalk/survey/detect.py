@@ -41,6 +41,7 @@ def detect(
                 job.scene.rect,
                 least,
                 least < card.threshold,
+                card.decoding.suppression,
             ),
             journal.pictures(job.scene.name),
         )
@@ -57,12 +58,7 @@ def _candidates(
     the whole of it through its halo.
     """
     stride = card.stride_px
-    owned = np.zeros(patch.pixels.shape[:2], bool)[::stride, ::stride]
-    rows, columns = window.core.within(window.rect)
-    owned[
-        rows.start // stride : -(-rows.stop // stride),
-        columns.start // stride : -(-columns.stop // stride),
-    ] = True
+    owned = decode.cells_of(window.core, window.rect, stride)
     if patch.valid is not None:
         owned &= (
             patch.valid.reshape(len(owned), stride, -1)
@@ -72,8 +68,7 @@ def _candidates(
         )
     if not owned.any():
         return np.empty((0, 5 + len(card.classes)))
-    found = decode.candidates(
-        runtime.run(patch.pixels, window.is_one_of_many), stride, least, owned
-    )
+    raw = runtime.run(patch.pixels, window.is_one_of_many)
+    found = decode.owned_candidates(raw, card.decoding, stride, least, owned)
     found[:, :4] = (found[:, :4] + window.rect[:2] * 2) / np.tile(window.scale, 2)
     return found

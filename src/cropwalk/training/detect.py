@@ -1,6 +1,7 @@
-"""Detection as a task for the loop: its settings, targets, loss and validation."""
+"""Detection as a task for the loop: its targets, loss and validation."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 import torch
@@ -8,19 +9,15 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from cropwalk.core.scores import Scores
-from cropwalk.core.types import Array, Boxes
+from cropwalk.core.types import Array, Boxes, Patch, Tile
 from cropwalk.ops import decode
 from cropwalk.ops.metrics import Tally
 from cropwalk.training.crops import Augmentation, Crops
 from cropwalk.training.loop import Recipe
 from cropwalk.training.losses import iou_and_giou, quality_focal
-from cropwalk.training.store import TileStore
+from cropwalk.training.windowed import Windowed
+from cropwalk.ops.windows import ALIGN_PX, equal_windows, grid
 
-RECIPE = Recipe(trunk_rate=3e-3, head_rate=6e-3, weight_decay=0.2)
-AUGMENTATION = Augmentation(
-    crop_px=192, on_object=0.8, balance=0.8, zoom=0.4, turn=0.7, splice=0.4, colour=0.35
-)
-BATCH = 8
 SPREAD = 0.2
 """The standard deviation of an object's Gaussian, as a share of its width and height."""
 LEAST_WEIGHT = 0.1
@@ -51,24 +48,10 @@ def cell_targets(boxes: Boxes, cells: int, stride_px: int) -> tuple[Array, Array
     return weight.max(axis=0), box, boxes.label[owner]
 
 
-class Detection:
-    recipe = RECIPE
-
-    def __init__(
-        self,
-        training: TileStore,
-        validation: TileStore,
-        classes: Sequence[str],
-        stride_px: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self._crops = Crops(training, AUGMENTATION, rng)
-        self._validation, self._classes, self._stride_px = validation, classes, stride_px
-
-    def batch(self) -> list[Array]:
-        cells = AUGMENTATION.crop_px // self._stride_px
-        crops = [self._crops.draw() for _ in range(BATCH)]
-        rows = [(c.pixels, *cell_targets(c.boxes, cells, self._stride_px)) for c in crops]
+class Detection(Windowed):
+    def targets(self, crops: Sequence[Tile]) -> Sequence[Array]:
+        stride = self._net.stride_px
+        rows = [cell_targets(crop.boxes, len(crop.pixels) // stride, stride) for crop in crops]
         return [np.stack(column) for column in zip(*rows, strict=True)]
 
     def loss(self, raw: Tensor, targets: Sequence[Tensor]) -> Tensor:
@@ -85,10 +68,21 @@ class Detection:
 
     def validate(self, run: Callable[[Array], Array]) -> tuple[float, Scores]:
         """The mean of mAP50 and mAP50-95, which tells networks apart where mAP50 is at its top."""
-        tiles, found = self._validation, []
-        for index, rect in enumerate(tiles.rects):
-            raw = run(tiles.padded(index))
-            candidates = decode.candidates(raw, self._stride_px, decode.LEAST_CONFIDENCE)
-            found.append(decode.detections(candidates, rect, decode.LEAST_CONFIDENCE, True))
+        tiles = self._validation
+        found = [self.found(run, index) for index in range(len(tiles))]
         scores = Tally(found, tiles.boxes, self._classes, tiles.weights).scores()
         return ((scores.map50 or 0) + (scores.map50_95 or 0)) / 2, scores
+
+    def found(self, run: Callable[[Array], Array], index: int) -> Boxes:
+        """In a validation tile, cut into windows as a survey would cut it."""
+        net, least, rect = self._net, decode.LEAST_CONFIDENCE, self._validation.rects[index]
+        whole, found = Patch(self._validation.rows(index), None, rect), []
+        cores = grid(rect, net.window_px, net.window_px, ALIGN_PX)
+        for core, window in zip(
+            chain(*cores), chain(*equal_windows(cores, net.halo_px, rect)), strict=True
+        ):
+            raw = run(Patch.joined([whole], window).pixels)
+            cells = decode.cells_of(core, window, net.stride_px)
+            found.append(decode.owned_candidates(raw, net.decoding, net.stride_px, least, cells))
+            found[-1][:, :4] += window[:2] * 2
+        return decode.detections(np.vstack(found), rect, least, True, net.decoding.suppression)

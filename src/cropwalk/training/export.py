@@ -27,11 +27,14 @@ def export(fit: Fit[V], task: Task[V], folder: Path) -> tuple[V, bool]:
     """Write the weights, and OpenVINO graphs from (1, H, W, bands) pixels to the raw output.
 
     Returns the validation of the graph that will survey, and whether that one is int8. Only 8-bit
-    imagery is tried in int8, since other pixels are to keep their precision.
+    imagery is tried in int8, since other pixels are to keep their precision. A network that runs
+    in torch gets its weights alone.
     """
     _write_weights(fit.net, folder)
+    if getattr(fit.net, "needs_targets", False):
+        return fit.validation, False
     samples = [*task.batch()[0], *task.batch()[0]]
-    graph = graph_of(fit.net, samples[0][:32, :32])
+    graph = graph_of(fit.net, samples[0][:64, :64])
     graph = _saved(graph, folder / NETWORK_FILE)
     if HAS_INT8 and samples[0].dtype == np.uint8:
         small = quantised(graph, samples)

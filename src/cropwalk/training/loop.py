@@ -47,6 +47,7 @@ class Task(Protocol[V]):
 class Recipe:
     """AdamW, with both rates on a cosine over the budget.
 
+    The trunk's is for weights below a module called `trunk`, but for those below one called `fresh`.
     With `drops`, SGD with a momentum of 0.9, whose rates fall by a tenth so many times.
     """
 
@@ -81,7 +82,7 @@ class _Learner:
         self.mean = copy.deepcopy(net).eval()
         self._rates = recipe.trunk_rate, recipe.head_rate
         learning = [
-            (n.startswith("trunk."), p) for n, p in net.named_parameters() if p.requires_grad
+            ("trunk." in n and ".fresh." not in n, p) for n, p in net.named_parameters() if p.requires_grad
         ]
         groups = [{"params": [p for t, p in learning if t == trunk]} for trunk in (True, False)]
         kind = partial(torch.optim.SGD, momentum=0.9) if recipe.drops else torch.optim.AdamW
@@ -98,7 +99,7 @@ class _Learner:
             group["lr"] = rate * ramp
         pixels, *targets = (torch.from_numpy(array).to(self.device) for array in task.batch())
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
-            raw = self._net(pixels)
+            raw = self._net(pixels, *targets * getattr(self._net, "needs_targets", False))
         loss = task.loss(raw.float(), targets)
         if not math.isfinite(value := loss.item()):
             raise CropwalkError("Training diverged: its loss is not a number. Try another --seed.")

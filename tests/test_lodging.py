@@ -1,7 +1,10 @@
 import shutil
 
 import numpy as np
+import pyogrio
 import pytest
+import rasterio
+import shapely
 import timm
 import torch
 from helpers import SMALL_BACKBONE, blotches, rows, write, write_photo
@@ -9,6 +12,7 @@ from safetensors.torch import save_file
 from typer.testing import CliRunner
 
 import cropwalk
+from cropwalk.api.zoning import Zoning
 from cropwalk.cli.app import app
 from cropwalk.core.progress import Log
 from cropwalk.labels.dataset import Reading, read_dataset
@@ -17,6 +21,7 @@ from cropwalk.models.folder import Model
 from cropwalk.nets import classifiers
 from cropwalk.nets.attention import CoordinateAttention, swap_attention
 from cropwalk.nets.weights import file_name
+from cropwalk.outputs.gis import write_shapes
 from cropwalk.simulate.trial import CLASSES, trial
 from cropwalk.studies import tables
 from cropwalk.training import classify
@@ -94,6 +99,13 @@ def test_without_a_model_there_are_traits_crops_and_the_way_to_one(scored):
     assert len(list(scored.folder.glob("crops/*/*.png"))) == 120
 
 
+def test_the_plots_of_several_flights_serve_as_zones(scored):
+    zones = Zoning.read(scored.map, None, Log()).zones
+    assert zones.names.tolist() == scored.columns["plot"][:60]
+    assert "July" in zones.columns
+    assert "image" not in zones.columns
+
+
 def test_a_column_belongs_to_one_flight(scored, tmp_path):
     def read(column, labels=None):
         dataset = read_dataset(scored.folder, "train", Log(), Reading(None, labels, column))
@@ -132,6 +144,10 @@ def test_a_model_from_one_trial_types_the_plots_of_another(scored, backbones, tm
     field.save(tmp_path / "new.tif")
     field.save_field_book(tmp_path / "book.csv")
     arguments = "lodging {0}/new.tif -o {0}/out --model {0}/m --field-book {0}/book.csv"
+    with rasterio.open(tmp_path / "new.tif") as raster:
+        zone = np.array([shapely.box(*raster.bounds)])
+        write_shapes(tmp_path / "z.gpkg", zone, raster.crs.to_wkt(), {}, None)
+    arguments += " --zones {0}/z.gpkg --crs EPSG:3857"
     words = [word.format(tmp_path) for word in arguments.split()]
     run = CliRunner().invoke(
         app, [*words, "--origin", "top-left", "--serpentine", "--along", "range"]
@@ -141,7 +157,15 @@ def test_a_model_from_one_trial_types_the_plots_of_another(scored, backbones, tm
     assert np.mean([row["label"] == row["lodging"] for row in table]) > 0.8
     assert {"confidence", "unsure", "p_root"} <= {*table[0]}
     assert "label=root" in rows(tmp_path / "out/varieties.csv")[0]
+    (zone,) = rows(tmp_path / "out/zones.csv")
+    assert (zone["image"], zone["plots"], zone["imaged"]) == ("new.tif", "36", "1")
+    assert int(zone["count_root"]) == [row["label"] for row in table].count("root")
+    meta, _, wkb, _ = pyogrio.raw.read(tmp_path / "out/shapefile/plots.shp")
+    centres = [[float(row["easting"]), float(row["northing"])] for row in table]
+    assert meta["crs"] == "EPSG:3857"
+    assert shapely.contains_xy(shapely.from_wkb(wkb), centres).all()
     page.goto((tmp_path / "out/report.html").as_uri())
+    assert "count_root" in page.inner_text("#zones")
     assert page.input_value("#column") == "label"
 
 

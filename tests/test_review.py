@@ -395,3 +395,11 @@ def test_thermal_images_are_learnt_from_as_temperatures(learning, tmp_path):
         made = review.export()
     assert [row["model_action"] for row in rows(made.table)] == [row["action"] for row in table]
     assert "air_c" in rows(made.dataset / "metadata.csv")[0]
+
+
+def test_a_tree_that_proves_healthy_leaves_the_crews_list(model, mosaic, tmp_path):
+    trees = cropwalk.wilt(mosaic, tmp_path, model=model, classes="dead").trees
+    with opened(tmp_path) as (review, tab):
+        tab.edit(tab.items()[0] | {"label": "dying"})
+        listed = rows(review.export().folder / "results.csv")
+    assert [row["label"] for row in listed] == ["dead"] * (len(trees) - 1)

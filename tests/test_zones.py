@@ -202,3 +202,15 @@ def test_zones_need_a_crs_and_imagery_with_a_place(model, mosaic, tmp_path):
     zones.with_suffix(".prj").unlink()
     with pytest.raises(cropwalk.FileError, match=r"\.prj"):
         cropwalk.predict(model, mosaic, tmp_path / "out", zones=zones)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "column", "name"),
+    [("GBK", "名称", "东山"), ("UTF-8", "名称", "东山"), ("cp1252", "Name", "Größe")],
+)
+def test_a_shapefile_needs_no_cpg(tmp_path, encoding, column, name):
+    wkb = shapely.to_wkb(shapely.box([114, 115], 30, [115, 116], 31))
+    layer = {"geometry_type": "Polygon", "crs": "EPSG:4490", "encoding": encoding}
+    pyogrio.raw.write(tmp_path / "z.shp", wkb, [np.array([name, None], object)], [column], **layer)
+    (tmp_path / "z.cpg").unlink()
+    assert Zoning.read(tmp_path / "z.shp", None, Log()).zones.names.tolist() == [name, ""]

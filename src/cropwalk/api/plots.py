@@ -95,20 +95,23 @@ def write_trial(
     extra: Sequence[Mapping[str, Sequence[Any]]] = (),
     crops: bool = False,
     card: ModelCard | None = None,
+    zones: object = None,
+    crs: str | None = None,
 ) -> Columns:
     """Write every output, and return the table's columns.
 
     `extra` has more columns for each flight: numbers, text, booleans or None, one for each plot.
-    `card` is that of the model which gave them.
+    `card` is that of the model which gave them, `zones` a section for the report, and `crs` that
+    of the layers.
     """
     log.progress.stage("Writing the results")
-    table = PlotTable.of(trial, extra)
-    plot_files.write_files(folder, trial, table)
+    table = PlotTable.of(trial, extra, crs)
+    plot_files.write_files(folder, trial, table, crs)
     if crops:
         plot_files.write_crops(folder / "crops", trial, table, log)
     _keep_plots(folder / PLOTS_FILE, trial, table, card)
     plot_report.write_preview(folder / "preview.svg", trial.preview)
-    plot_report.write_report(folder / "report.html", trial, table, card, log)
+    plot_report.write_report(folder / "report.html", trial, table, card, log, zones)
     return table.columns
 
 

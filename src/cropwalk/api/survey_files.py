@@ -1,7 +1,7 @@
 """A survey's table, map and masks. Each function gives their folder, to add the report to."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from cropwalk.api.surveying import Survey
-from cropwalk.imagery.find import require_any
 from cropwalk.outputs import answer_files, gis, mask_files, table
 from cropwalk.survey.classify import Classified
 from cropwalk.survey.found import Found
 from cropwalk.survey.matching import resolutions
-from cropwalk.survey.segment import Segmented, segment
+from cropwalk.survey.segment import Segmented
 
 
 @contextmanager
@@ -33,14 +32,6 @@ def boxes(survey: Survey, found: list[Found] | None = None) -> Iterator[tuple[li
         yield surveyed, folder
         for writer in writers:
             writer.result()
-
-
-def watching(survey: Survey, watched: Sequence[int]) -> list[Segmented]:
-    """Masks that also mark where one of the `watched` classes is in doubt."""
-    stride_px, log = survey.model.card.stride_px, survey.log
-    surveyed = segment(survey._jobs, survey.runtime, stride_px, survey.journal, log, watched)
-    require_any(surveyed, log)
-    return surveyed
 
 
 @contextmanager

@@ -54,9 +54,9 @@ class Survey:
         require_any(surveyed, self.log)
         return surveyed
 
-    def segmented(self) -> list[Segmented]:
-        card = self.model.card
-        surveyed = segment(self._jobs, self.runtime, card.stride_px, self.journal, self.log)
+    def segmented(self, watched: Sequence[int] = ()) -> list[Segmented]:
+        stride_px = self.model.card.stride_px
+        surveyed = segment(self._jobs, self.runtime, stride_px, self.journal, self.log, watched)
         require_any(surveyed, self.log)
         return surveyed
 
@@ -106,6 +106,7 @@ def surveying_scenes(
     running = runtime.start(model, options.device)
     reading = options.band_names, options.gsd, options.pixel_range
     settings = options.min_confidence, options.window, options.crs, str(options.zones), reading
+    more += tuple(scene.settings for scene, _ in matched if scene.settings)
     run = fingerprint(files, model.fingerprint(), running.precision, settings, more)
     with small_cache(), open_journal(out, run, options.overwrite) as journal:
         journal.describe(model.folder, model.card, options.band_names)

@@ -38,6 +38,8 @@ def show_plots(result: "cropwalk.Plots") -> None:
     say(f"Table:   {result.table}")
     if result.map:
         say(f"Map:     {result.map}")
+    if result.zones:
+        say(f"Zones:   {result.zones}")
     say(f"Numbers: {result.preview}")
     say(f"Report:  {result.report}")
 
@@ -102,12 +104,13 @@ def lodging(
     *,
     model: Annotated[Path | None, _option("MODEL", "A classifier of plots, from `train`.")] = None,
     min_confidence: Annotated[float | None, _option("P", "Below this, a plot is unsure.")] = None,
+    zones: Annotated[Path | None, _option("FILE", "Polygons to count the plots in.")] = None,
+    crs: Annotated[str | None, Option("--crs", metavar="CRS", help="Of the map layers.")] = None,
     device: Device = None,
     **options: Any,
 ) -> None:
     """`plots`, and each plot's lodging class or score."""
+    options |= {"min_confidence": min_confidence, "zones": zones, "crs": crs, "device": device}
     with running() as progress:
-        result = cropwalk.lodging(
-            model=model, min_confidence=min_confidence, device=device, **options, progress=progress
-        )
+        result = cropwalk.lodging(model=model, **options, progress=progress)
     show_plots(result)

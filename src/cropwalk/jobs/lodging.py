@@ -1,27 +1,36 @@
 """`lodging`: a trial's plots, with a classifier's class or score for each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cropwalk.api.options import PathLike, require_share
+from cropwalk.api.options import PathLike, name_list, paths, require_share
 from cropwalk.api.plot_options import PlotOptions
 from cropwalk.api.plots import Plots, trial_run, write_trial
-from cropwalk.core.errors import CropwalkError
+from cropwalk.api.zoning import Zoning, answer_figures
+from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.folders import os_errors
 from cropwalk.core.progress import Log, Progress
 from cropwalk.core.threads import ordered_map
 from cropwalk.imagery import pictures
+from cropwalk.imagery.find import inspect_all, named_images
+from cropwalk.imagery.footprint import Footprint
+from cropwalk.imagery.place import reproject
+from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.view import reduced
+from cropwalk.imagery.zones import Zones
 from cropwalk.models import runtime
 from cropwalk.models.folder import Model
+from cropwalk.ops.answers import Answers
 from cropwalk.ops.framing import KEPT_PX
 from cropwalk.outputs.answer_files import answer_columns
 from cropwalk.survey.classify import Looking
+from cropwalk.survey.tally import Tally, sampled
 from cropwalk.trials.crops import plot_crops
-from cropwalk.trials.trial import Flight
+from cropwalk.trials.trial import Flight, Trial
 
 
 def lodging(
@@ -30,6 +39,8 @@ def lodging(
     *,
     model: PathLike | None = None,
     min_confidence: float | None = None,
+    zones: PathLike | None = None,
+    crs: str | None = None,
     crops: bool = False,
     device: str | None = None,
     overwrite: bool = False,
@@ -42,13 +53,17 @@ def lodging(
     """
     require_share(min_confidence=min_confidence)
     log, out, settings = Log(progress), Path(out), PlotOptions(**options)
+    zoning = Zoning.read(zones, crs, log)
     with os_errors(out):
+        if zones or crs:
+            zoning.check(_placed_first(images, settings))
         looking = _looking(Path(model), device) if model else None
         more = [looking.model.fingerprint(), min_confidence] if looking else []
+        more += [str(zones), crs] if zones or crs else []
     with trial_run(images, out, settings, overwrite, log, *more) as (trial, folder):
-        extra = []
+        said = []
         if looking:
-            extra = [_judged(each, looking, min_confidence, log) for each in trial.flights]
+            said = [_judged(each, looking, min_confidence, log) for each in trial.flights]
         else:
             column = f"COLUMN@{trial.flights[-1].scene.path.stem}"
             log.note(
@@ -57,8 +72,19 @@ def lodging(
                 f'Then: cropwalk train "{out}" --label-column "{column}" -o model'
             )
         card = looking.model.card if looking else None
-        columns = write_trial(folder, trial, log, extra, crops or not looking, card)
+        extra = [*map(_columns, trial.flights, said)]
+        by_zone = zoning.zones and zoning.write(folder, *_tallies(zoning.zones, trial, said))
+        columns = write_trial(folder, trial, log, extra, crops or not looking, card, by_zone, crs)
     return Plots(out, trial, columns, notes=log.notes, skipped=log.skipped)
+
+
+def _placed_first(images: PathLike | Sequence[PathLike], settings: PlotOptions) -> list[Scene]:
+    """The first flight, in which the plots are found."""
+    first = dict([*named_images(paths(images)).items()][:1])
+    scenes = inspect_all(first, name_list(settings.bands), Log())
+    if not scenes[0].place:
+        raise FileError(scenes[0].path, "has no georeference. Leave --zones and --crs out.")
+    return scenes
 
 
 def _looking(folder: Path, device: str | None) -> Looking:
@@ -71,10 +97,8 @@ def _looking(folder: Path, device: str | None) -> Looking:
     return Looking(model, runtime.start(model, device))
 
 
-def _judged(
-    flight: Flight, looking: Looking, least: float | None, log: Log
-) -> dict[str, list[object]]:
-    """Columns with a value for each plot; None for one that the flight did not see."""
+def _judged(flight: Flight, looking: Looking, least: float | None, log: Log) -> Answers:
+    """For the plots that the flight saw."""
     log.progress.stage(f"Looking at the plots of {flight.scene.name}")
     is_seen = flight.is_seen
     crops = ((index, crop) for index, crop in plot_crops(flight) if is_seen[index])
@@ -92,9 +116,30 @@ def _judged(
             f"Most plots of {flight.scene.name} look unlike the model's training crops, so they "
             "are unsure. Score some of them, and train again"
         )
+    return answers
+
+
+def _columns(flight: Flight, answers: Answers) -> dict[str, list[object]]:
+    """A value for each plot; None for one that the flight did not see."""
     columns: dict[str, list[object]] = {}
     for name, values in answer_columns(answers).items():
-        spread = np.full(len(is_seen), None, object)
-        spread[is_seen] = values.tolist()
+        spread = np.full(len(flight.is_seen), None, object)
+        spread[flight.is_seen] = values.tolist()
         columns[name] = spread.tolist()
     return columns
+
+
+def _tallies(zones: Zones, trial: Trial, said: Sequence[Answers]) -> Iterator[Tally]:
+    """For each flight: the plots that it saw, each in the zone that holds its centre."""
+    first = trial.flights[0]
+    assert first.scene.place
+    on_map = first.scene.place.to_map(first.corners_px.mean(axis=1))
+    xy = reproject(on_map, first.scene.place.crs, zones.crs)
+    for number, flight in enumerate(trial.flights):
+        scene, outlines = flight.scene, None
+        if scene.place:
+            footprint = Footprint.of(scene, scene.place, flight.rendering.bands)
+            outlines = np.array([footprint.on_ground(zones.crs)])
+        sums, means = answer_figures(said[number]) if said else ({}, {})
+        found = sampled(zones, xy[flight.is_seen], "plots", sums, means, outlines)
+        yield replace(found, image=scene.name)

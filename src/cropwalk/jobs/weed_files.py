@@ -58,7 +58,7 @@ class WeedFiles:
 
     def segment(self) -> dict[str, Any]:
         survey, card, weeds = self.survey, self.survey.model.card, self.species.having("weed")
-        segmented = survey_files.watching(survey, weeds if self.spotting else ())
+        segmented = survey.segmented(weeds if self.spotting else ())
         plants = self.species.having("crop", "weed", "plant")
         with survey_files.masks(survey, segmented) as (_, cover, folder):
             zones = self.zoning.write_masks(folder, segmented, card.classes, cover.fraction)

@@ -12,6 +12,7 @@ from cropwalk.core.progress import Log, some
 from cropwalk.imagery.find import absolute, inspect_all, named_images
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels import masks, objects, plot_crops, tags
+from cropwalk.labels.conditions import as_temperatures
 from cropwalk.labels.formats import KNOWN, label_files, read_sheets
 from cropwalk.labels.items import Dataset
 from cropwalk.labels.layout import Layout, split_named
@@ -44,6 +45,8 @@ def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Da
     splits = _splits_for(purpose, data, layout, log)
     images = {name: path for name, path in images.items() if layout.splits[name] in splits}
     scenes = inspect_all(images, reading.bands, log)
+    if purpose != "evaluate":  # There the model decides.
+        scenes = as_temperatures(scenes, log)
     if reading.labels is None and (purpose == "train" or None not in splits):
         unused = {"train", "val", "test"} - splits
         files, mask_files = (

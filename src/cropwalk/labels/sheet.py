@@ -76,9 +76,12 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """A text file as Notepad or Excel saves it, on a Western or a Chinese computer."""
+    return decoded(read_bytes(path))
+
+
+def decoded(data: bytes) -> str:
     # GB2312 is the everyday part of GB18030. The whole would also accept Western text, wrongly.
     encodings = ["utf-8", "gb2312", "cp1252", "gb18030"]
-    data = read_bytes(path)
     return str(UnicodeDammit(data, user_encodings=encodings).unicode_markup) if data else ""
 
 

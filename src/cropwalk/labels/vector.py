@@ -1,5 +1,6 @@
 """GIS vectors: polygons drawn over a raster, in any CRS."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.place import Place, reproject
 from cropwalk.imagery.scene import Scene
-from cropwalk.labels.sheet import UNNAMED, Sheet, class_column
+from cropwalk.labels.sheet import UNNAMED, Sheet, class_column, decoded
 
 SUFFIXES = {".shp", ".gpkg", ".geojson", ".kml", ".fgb"}
 
@@ -27,6 +28,17 @@ def cell_text(value: object) -> str:
 
 def _to_pixels(crs: str | None, place: Place, xy: Array) -> Array:
     return place.to_pixels(reproject(xy, crs or place.crs, place.crs))
+
+
+def _decode(columns: Sequence[Array]) -> None:
+    """Read Latin-1 texts again, in place, as the other text files are."""
+    whole = "\0".join(cell or "" for values in columns for cell in values)
+    again = decoded(whole.encode("latin-1"))
+    # Two accented letters, as in Größe, also spell a Chinese one.
+    if not re.search("[A-Za-z][\u4e00-\u9fff][a-z]", again):
+        cells = iter(again.split("\0"))
+        for values in columns:
+            values[:] = [next(cells) or None for _ in values]
 
 
 def read_polygons(
@@ -49,7 +61,10 @@ def read_polygons(
         raise FileError(path, "has no CRS. Assign one in QGIS; a shapefile needs its .prj file.")
     if not meta["crs"]:
         log.note(f"{path} has no CRS, so it is taken to be the raster's")
-    return shapes, dict(zip(meta["fields"], fields, strict=True)), meta["crs"]
+    names = meta["fields"].astype(object)
+    if meta["encoding"] == "ISO-8859-1":  # A shapefile with no .cpg, read byte for byte.
+        _decode([names, *(values for values in fields if values.dtype == object)])
+    return shapes, dict(zip(names, fields, strict=True)), meta["crs"]
 
 
 def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log) -> list[Sheet]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cropwalk.core.types import Array
 from cropwalk.ops.answers import Answers
-from cropwalk.outputs import gis, table
+from cropwalk.outputs.image_rows import write_rows
 from cropwalk.survey.classify import Classified
 
 
@@ -28,9 +28,4 @@ def answer_columns(answers: Answers) -> dict[str, Array]:
 def write_answers(folder: Path, classified: Classified, crs: str | None = None) -> None:
     columns = {"image": np.array([scene.name for scene in classified.scenes], object)}
     columns |= answer_columns(classified.answers)
-    lon_lat = np.array([scene.lon_lat for scene in classified.scenes])
-    if not np.isnan(lon_lat).all():
-        columns |= {"lon": lon_lat[:, 0].round(8), "lat": lon_lat[:, 1].round(8)}
-        columns |= gis.grid_columns(lon_lat, crs)
-        gis.write_points(folder / "results.gpkg", lon_lat, columns, crs)
-    table.write_table(folder / "results.csv", columns)
+    write_rows(folder, columns, classified.scenes, crs)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
-from cropwalk.outputs.gis import write_layer
+from cropwalk.outputs.gis import write_shapes
 from cropwalk.outputs.plot_table import PlotTable, distinct, is_numeric
 from cropwalk.outputs.table import write_table
 from cropwalk.trials.crops import plot_crops
@@ -32,22 +32,21 @@ def _short(name: str, ending: str) -> str:
     return re.sub(r"\W", "_", name).encode()[: 10 - len(ending)].decode(errors="ignore") + ending
 
 
-def _write_polygons(folder: Path, trial: Trial, table: PlotTable) -> None:
+def _write_polygons(folder: Path, trial: Trial, table: PlotTable, crs: str | None) -> None:
     """Each plot once for each flight, always where it lies in the first."""
     first = trial.flights[0]
     if (place := first.scene.place) is None:
         return
     rings = place.to_map(first.corners_px.reshape(-1, 2)).reshape(-1, 4, 2)
-    wkb = np.tile(
-        shapely.to_wkb(shapely.orient_polygons(shapely.polygons(rings))), len(trial.flights)
+    shapes = np.tile(
+        np.asarray(shapely.orient_polygons(shapely.polygons(rings))), len(trial.flights)
     )
-    write_layer(
-        folder / "results.gpkg", wkb, {n: _field(v) for n, v in table.columns.items()}, place.crs
-    )
+    fields = {name: _field(values) for name, values in table.columns.items()}
+    write_shapes(folder / "results.gpkg", shapes, place.crs, fields, crs)
     short = zip(distinct(table.columns, _short)[:255], table.columns.values(), strict=False)
     (folder / "shapefile").mkdir()
     fields = {name: _field(values, SHAPEFILE_BYTES) for name, values in short}
-    write_layer(folder / "shapefile/plots.shp", wkb, fields, place.crs, "plots")
+    write_shapes(folder / "shapefile/plots.shp", shapes, place.crs, fields, crs, "plots")
 
 
 def _write_field_book(path: Path, trial: Trial, table: PlotTable) -> None:
@@ -62,9 +61,9 @@ def _write_field_book(path: Path, trial: Trial, table: PlotTable) -> None:
     write_table(path, dict(zip(names, kept.values(), strict=True)), "utf-8")
 
 
-def write_files(folder: Path, trial: Trial, table: PlotTable) -> None:
+def write_files(folder: Path, trial: Trial, table: PlotTable, crs: str | None = None) -> None:
     write_table(folder / "results.csv", table.columns)
-    _write_polygons(folder, trial, table)
+    _write_polygons(folder, trial, table, crs)
     _write_field_book(folder / "field-book-app.csv", trial, table)
     if table.variety:
         write_table(folder / "varieties.csv", table.by_variety())

@@ -61,7 +61,12 @@ def _cells(trial: Trial) -> list[list[int]]:
 
 
 def write_report(
-    path: Path, trial: Trial, table: PlotTable, card: ModelCard | None, log: Log
+    path: Path,
+    trial: Trial,
+    table: PlotTable,
+    card: ModelCard | None,
+    log: Log,
+    zones: object = None,
 ) -> None:
     shown = [
         {
@@ -83,6 +88,7 @@ def write_report(
         path,
         "plots.html",
         log=log,
+        zones=zones,
         trial=trial,
         card=card,
         drawing=_drawing(trial.preview),

@@ -9,6 +9,7 @@ import numpy as np
 
 from cropwalk.labels.fieldbook import PLACE_COLUMNS
 from cropwalk.labels.sheet import column_key
+from cropwalk.outputs.gis import grid_columns
 from cropwalk.trials.layout import sides
 from cropwalk.trials.trial import Flight, Trial
 
@@ -49,7 +50,7 @@ def classes(values: Iterable[Any]) -> list[str]:
     return sorted({value for value in values if value is not None})
 
 
-def _places(trial: Trial, flight: Flight) -> Columns:
+def _places(trial: Trial, flight: Flight, crs: str | None) -> Columns:
     scene, centres = flight.scene, flight.corners_px.mean(axis=1)
     numbers, ranges, rows, _ = map(list, zip(*trial.plots, strict=True))
     columns: Columns = {
@@ -63,6 +64,7 @@ def _places(trial: Trial, flight: Flight) -> Columns:
         lon_lat = place.lon_lat(first.corners_px.mean(axis=1))
         if not np.isnan(lon_lat).any():
             columns["lon"], columns["lat"] = lon_lat.round(8).T.tolist()
+            columns |= {name: each.tolist() for name, each in grid_columns(lon_lat, crs).items()}
     if scene.gsd_m:
         columns["length_m"], columns["width_m"] = (
             sides(flight.corners_px * scene.gsd_m).round(2).T.tolist()
@@ -86,13 +88,15 @@ class PlotTable:
     variety: str | None
 
     @classmethod
-    def of(cls, trial: Trial, extra: Sequence[Mapping[str, Sequence[Any]]] = ()) -> "PlotTable":
+    def of(
+        cls, trial: Trial, extra: Sequence[Mapping[str, Sequence[Any]]] = (), crs: str | None = None
+    ) -> "PlotTable":
         count = len(trial.plots)
         added, traits = (
             {name: list(map(_plain, values)) for name, values in _stacked(parts, count).items()}
             for parts in (extra, [flight.traits for flight in trial.flights])
         )
-        ours = _stacked([_places(trial, flight) for flight in trial.flights], count) | added
+        ours = _stacked([_places(trial, each, crs) for each in trial.flights], count) | added
         taken = {name.lower() for name in (*ours, *traits, *_RESERVED)}
         renamed = [f"book_{name}" if name.lower() in taken else name for name in trial.book]
         names = distinct([*ours, *traits, *renamed])

@@ -90,7 +90,7 @@ class Classification:
                 int
             )
             pixels[y0:y1, x0:x1] = BLANK
-        return recoloured(pixels, 0.5, self._rng)
+        return pixels if self._photos.keeps_colours else recoloured(pixels, 0.5, self._rng)
 
     def loss(self, raw: Tensor, targets: Sequence[Tensor]) -> Tensor:
         if self._problem.kind == "number":

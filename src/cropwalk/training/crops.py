@@ -110,7 +110,8 @@ class Crops:
             )
             for first in range(0, rows.shape[2], 3)
         ]
-        pixels = recoloured(np.dstack(groups) if groups[1:] else groups[0], settings.colour, rng)
+        pixels = np.dstack(groups) if groups[1:] else groups[0]
+        pixels = pixels if self._tiles.keeps_colours else recoloured(pixels, settings.colour, rng)
         if self._tiles.has_masks:
             rows, nearest = self._tiles.mask(index, top, bottom), cv2.INTER_NEAREST
             mask = cv2.warpAffine(

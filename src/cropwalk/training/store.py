@@ -17,6 +17,8 @@ class TileStore:
         self.boxes: list[Boxes] = []
         self.images: list[str] = []
         self.weights: list[float] = []
+        self.keeps_colours = False
+        """Whether the levels are measurements, which no jitter may change."""
 
     def __len__(self) -> int:
         return len(self.rects)

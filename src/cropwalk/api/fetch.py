@@ -6,6 +6,7 @@ from pathlib import Path
 from cropwalk.api.options import PathLike
 from cropwalk.core.folders import os_errors, staged
 from cropwalk.nets import weights
+from cropwalk.nets.architectures import ARCHITECTURES
 
 
 def fetch(out: PathLike = "backbones", *, arch: str | None = None) -> Path:
@@ -17,8 +18,10 @@ def fetch(out: PathLike = "backbones", *, arch: str | None = None) -> Path:
     if arch:
         from cropwalk.nets.backbone import full_name
 
-        names = [full_name(arch)]
-    for name in names:
+        design = ARCHITECTURES.get(arch)
+        names = [design.backbone if design else full_name(arch)]
+        names += [weights.BACKBONE] * bool(design and design.task == "detect")  # For its screen.
+    for name in dict.fromkeys(filter(None, names)):
         source = weights.download(name, patience_s=20)
         with os_errors(out), staged(out) as folder:
             shutil.copyfile(source, folder / weights.file_name(name))

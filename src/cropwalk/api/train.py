@@ -15,7 +15,8 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import finish_staged, os_errors, refuse_occupied, staged
 from cropwalk.core.progress import Log, Outcome, Progress
 from cropwalk.labels.dataset import read_dataset
-from cropwalk.nets.classifiers import NETWORKS
+from cropwalk.nets import architectures
+from cropwalk.nets.classifiers import NETWORKS, TRANSFERS
 from cropwalk.training.store import TileStore
 
 DEFAULT_MINUTES = 5.0
@@ -47,6 +48,8 @@ def train(
     gsd: float | None = None,
     bands: Names | None = None,
     arch: str | None = None,
+    without: Names | None = None,
+    transfer: str | None = None,
     recipe: str = "fast",
     backbones: PathLike | None = None,
     pretrained: bool = True,
@@ -66,13 +69,19 @@ def train(
         raise CropwalkError(f"--seed must be a whole number from 0, but is {seed}.")
     if not 0 < error_rate < 1:
         raise CropwalkError(f"--error-rate is a share, such as 0.05 for 5 %, but is {error_rate}.")
-    if recipe not in ("fast", "paper") or (recipe == "paper" and arch not in NETWORKS):
+    papers = [*(architectures.ARCHITECTURES.keys() - architectures.DEFAULTS.values()), *NETWORKS]
+    if recipe not in ("fast", "paper") or (recipe == "paper" and arch not in papers):
         raise CropwalkError(
-            f"--recipe is fast, or paper with the --arch of a paper: {', '.join(NETWORKS)}."
+            f"--recipe is fast, or paper with the --arch of a paper: {', '.join(sorted(papers))}."
+        )
+    if transfer and (transfer not in TRANSFERS or arch not in NETWORKS or not pretrained):
+        raise CropwalkError(
+            f"--transfer is {' or '.join(TRANSFERS)}, with the --arch of a paper's pretrained "
+            f"classifier: {', '.join(name for name, net in NETWORKS.items() if net.backbone)}."
         )
     budget = Budget(minutes or DEFAULT_MINUTES, steps)
     log, out = Log(progress), Path(out)
-    how = reading(task, labels, label_column, bands, background)
+    how = reading(task or architectures.task_of(arch), labels, label_column, bands, background)
     with os_errors(out), _scratch(out, overwrite) as stores, ExitStack() as stack:
         setup = Setup(
             data=Path(data),
@@ -80,9 +89,12 @@ def train(
             labels=how.labels,
             group_by=group_by,
             arch=arch,
+            without=architectures.switched_off(arch, name_list(without) or ()),
+            transfer=transfer,
             backbones=Path(backbones) if backbones else None,
             pretrained=pretrained,
             is_paper_recipe=recipe == "paper",
+            has_minutes=minutes is not None,
             device=device,
             seed=seed,
             budget=budget,
@@ -91,7 +103,7 @@ def train(
             log=log,
         )
         if setup.dataset.task == "classify":
-            save = train_classifier.fit(setup, name_list(order), error_rate, minutes is not None)
+            save = train_classifier.fit(setup, name_list(order), error_rate)
         else:
             save = train_windows.fit(setup, gsd)
         log.progress.stage("Saving the model")

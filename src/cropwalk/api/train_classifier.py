@@ -32,7 +32,7 @@ UNASKED_S = 40
 """Without --minutes, gains beyond the first pass are sought only until this time."""
 
 
-def fit(setup: Setup, order: Sequence[str] | None, error_rate: float, has_minutes: bool) -> Save:
+def fit(setup: Setup, order: Sequence[str] | None, error_rate: float) -> Save:
     dataset, log, rng = setup.dataset, setup.log, np.random.default_rng(setup.seed)
     kind, classes, doubts_order = targets.kind_of(dataset, order)
     note_balance(dataset, log)
@@ -64,16 +64,21 @@ def fit(setup: Setup, order: Sequence[str] | None, error_rate: float, has_minute
     from cropwalk.nets import running
     from cropwalk.training import classify, export, head, search, tuning
 
+    pretrained = setup.pretrained and not (
+        setup.arch in NETWORKS and not NETWORKS[setup.arch].backbone
+    )
     problem = head.Problem(truth, kind, classes, split, doubts_order)
-    extras_s = setup.budget.total_s if has_minutes else UNASKED_S
-    if setup.is_paper_recipe and not (has_minutes or setup.budget.steps):
+    extras_s = setup.budget.total_s if setup.has_minutes else UNASKED_S
+    if setup.is_paper_recipe and not (setup.has_minutes or setup.budget.steps):
         setup.budget.steps = classify.PAPER_EPOCHS * -(
             -int(split.taught[0].sum()) // classify.PAPER.batch
         )
     bench = tuning.Bench(setup.stores[0], setup.budget, running.pick_device(setup.device), rng, log)
     with running.seeded(setup.seed):
-        searching = search.Search(bench, problem, setup.locate, extras_s)
-        best = searching.best(setup.arch, setup.pretrained, setup.is_paper_recipe)
+        searching = search.Search(
+            bench, problem, setup.locate, extras_s, setup.without, setup.transfer
+        )
+        best = searching.best(setup.arch, pretrained, setup.is_paper_recipe)
     fitted, split = best.fitted, best.fitted.problem.folds
     calibration, threshold = fitted.calibrated(error_rate)
     _note_kind(calibration, doubts_order, classes, log)
@@ -96,7 +101,9 @@ def fit(setup: Setup, order: Sequence[str] | None, error_rate: float, has_minute
             if best.steps
             else "frozen",
             backbone=best.extractor.net.name,
-            pretrained=setup.pretrained,
+            pretrained=pretrained,
+            without=setup.without,
+            photo_px=round(np.median([item.scene.rect.area for item in items]) ** 0.5),
             classes=classes,
             bands=rendering.bands,
             scaling=rendering.scaling,

@@ -1,14 +1,12 @@
-"""Training the networks that survey in windows: detectors and segmenters."""
+"""Reading labelled imagery into tiles, for the networks that survey in windows."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from cropwalk.api.training import Save, Setup
-from cropwalk.core.card import FORMAT_VERSION, ModelCard
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import some
 from cropwalk.core.scores import FEW
@@ -21,12 +19,10 @@ from cropwalk.labels.checks import note_balance
 from cropwalk.labels.items import Labelled
 from cropwalk.labels.split import hold_out, without_copies
 from cropwalk.labels.tiles import cut_tiles
-from cropwalk.nets import weights
+from cropwalk.nets import architectures
 from cropwalk.ops.scale import mask_scale, working_scale
 from cropwalk.survey.matching import resampling
 
-WINDOW_PX = {"detect": 1536, "segment": 1024}
-SCRATCH_RATE = 3e-3
 COMPARING_SHARE = 0.1
 """Looking for copies stops when this much of a budget in minutes has gone."""
 
@@ -34,10 +30,12 @@ COMPARING_SHARE = 0.1
 def fit(setup: Setup, gsd: float | None) -> Save:
     dataset, budget, log = setup.dataset, setup.budget, setup.log
     rng, (training, validation) = np.random.default_rng(setup.seed), setup.stores
+    arch = setup.arch or architectures.DEFAULTS[dataset.task]
+    design = architectures.named(dataset.task, arch)
     note_balance(dataset, log)
     items = without_copies(dataset.items, log)
-    shown, gsd_m, renderings = _choose_renderings(setup, items, gsd)
-    backbone = setup.locate(weights.BACKBONE)
+    shown, gsd_m, renderings = _choose_renderings(setup, items, gsd, design.typical_px)
+    backbone = setup.locate(design.backbone)
     scenes = [item.scene for item in items]
     with small_cache():
         prints = copies.prints(
@@ -47,59 +45,25 @@ def fit(setup: Setup, gsd: float | None) -> Save:
         log.progress.stage("Reading the images")
         by_name = {scene.name: each for scene, each in zip(scenes, renderings, strict=True)}
         for tile in cut_tiles(
-            regions, [by_name[r.item.scene.name] for r in regions], budget, rng, log
+            regions,
+            [by_name[r.item.scene.name] for r in regions],
+            budget,
+            rng,
+            log,
+            design.slowness,
         ):
             (validation if tile.is_validation else training).add(tile)
     _check_counts(setup)
 
     setup.begin()
     # torch takes seconds to import, so it waits until the input is known to be good.
-    from cropwalk.nets import registry, running
-    from cropwalk.training import detect, export, loop, segment
+    from cropwalk.api.fit_windows import Fitting
 
-    arch, sizes = (
-        setup.arch or registry.DEFAULTS[dataset.task],
-        (len(shown.bands), len(dataset.classes)),
-    )
-    with running.seeded(setup.seed):
-        net = registry.build(dataset.task, arch, *sizes, setup.pretrained, backbone)
-    kind = detect.Detection if dataset.task == "detect" else segment.Segmentation
-    task = kind(training, validation, dataset.classes, net.stride_px, rng)
-    if not setup.pretrained:  # There is nothing in the trunk to spare.
-        task.recipe = replace(task.recipe, trunk_rate=SCRATCH_RATE)
-    result = loop.fit(net, task, budget, running.pick_device(setup.device), log.progress)
-
-    def save(folder: Path) -> ModelCard:
-        scores, is_int8 = export.export(result, task, folder)
-        return ModelCard(
-            format_version=FORMAT_VERSION,
-            task=dataset.task,
-            architecture=arch,
-            backbone=weights.BACKBONE,
-            pretrained=setup.pretrained,
-            classes=dataset.classes,
-            bands=shown.bands,
-            scaling=shown.scaling,
-            scale=shown.scale[0],
-            gsd_m=gsd_m,
-            stride_px=net.stride_px,
-            window_px=WINDOW_PX[dataset.task],
-            halo_px=net.halo_px,
-            int8=is_int8,
-            threshold=scores.threshold,
-            background=dataset.background,
-            validation=scores,
-            held_out=held_out,
-            seed=setup.seed,
-            steps=result.steps,
-            history=result.history,
-        )
-
-    return save
+    return Fitting(setup, shown, gsd_m, held_out, rng).with_screen(arch, backbone)
 
 
 def _choose_renderings(
-    setup: Setup, items: Sequence[Labelled], gsd: float | None
+    setup: Setup, items: Sequence[Labelled], gsd: float | None, typical_px: int
 ) -> tuple[Rendering, float | None, list[Rendering]]:
     """How the model sees imagery at its own ground resolution, that resolution, and each item."""
     scenes = [item.scene for item in items]
@@ -114,7 +78,7 @@ def _choose_renderings(
     factors = [resampling(scene, own, gsd_m) for scene, own in zip(scenes, own_m, strict=True)]
     if setup.dataset.task == "detect":
         sizes = [item.boxes.size_px * f for item, f in zip(items, factors, strict=True)]
-        scale = working_scale(np.vstack(sizes))
+        scale = working_scale(np.vstack(sizes), typical_px)
     else:
         scale = mask_scale(
             _mask_samples(items), min(np.median([s.rect[2:] for s in scenes], axis=0))

@@ -32,9 +32,12 @@ class Setup:
     labels: Path | None
     group_by: str | None
     arch: str | None
+    without: tuple[str, ...]
+    transfer: str | None
     backbones: Path | None
     pretrained: bool
     is_paper_recipe: bool
+    has_minutes: bool
     device: str | None
     seed: int
     budget: Budget
@@ -44,7 +47,9 @@ class Setup:
 
     def locate(self, backbone: str) -> Path | None:
         with self.budget.paused():
-            return weights.locate(backbone, self.backbones) if self.pretrained else None
+            return (
+                weights.locate(backbone, self.backbones) if self.pretrained and backbone else None
+            )
 
     def shared_bands(self, scenes: Sequence[Scene]) -> tuple[str, ...]:
         ((usual, _),) = Counter(scene.pixel_type for scene in scenes).most_common(1)

@@ -83,7 +83,14 @@ def train(
     ] = True,
     arch: Annotated[
         str | None,
-        Option(metavar="NAME", help="The network; for a classifier, any of timm's or a paper's."),
+        Option(metavar="NAME", help="A paper's network, such as yolov5-ca; or any of timm's."),
+    ] = None,
+    without: Annotated[
+        str | None, Option(metavar="PARTS", help="Parts of a paper's network to switch off.")
+    ] = None,
+    transfer: Annotated[
+        str | None,
+        Option(metavar="NAME", help="What learns in a paper's classifier: all, last or head."),
     ] = None,
     recipe: Recipe = "fast",
     device: Device = None,

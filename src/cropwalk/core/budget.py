@@ -39,6 +39,16 @@ class Budget:
             self.total_s += seconds
 
     @contextmanager
+    def part(self, share: float, most_steps: int) -> Iterator[None]:
+        """Inside, the budget is this share of the time; or its steps, up to `most_steps`."""
+        steps, self.steps = self.steps, self.steps and min(self.steps, most_steps)
+        try:
+            with self.keeping_back((1 - share) * self.total_s - self.spent_s()):
+                yield
+        finally:
+            self.steps = steps
+
+    @contextmanager
     def ended_by_ctrl_c(self) -> Iterator[None]:
         """Inside, Ctrl-C only sets `is_interrupted`, so it can't break into a step or a save."""
         is_main = threading.current_thread() is threading.main_thread()

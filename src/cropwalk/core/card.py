@@ -13,6 +13,7 @@ HEAD_FILE = "head.safetensors"
 NETWORK_FILE = "network.xml"
 INT8_FILE = "network-int8.xml"
 SCREEN_FOLDER = "screen"
+SCREENED_FILE = "screened.safetensors"
 SEGMENTER_FOLDER = "segmenter"
 
 TaskName: TypeAlias = Literal["classify", "detect", "segment"]

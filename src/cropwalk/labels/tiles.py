@@ -43,10 +43,16 @@ def cut_tiles(
     budget: Budget,
     rng: np.random.Generator,
     log: Log,
+    slowness: float = 1,
 ) -> Iterator[Tile]:
-    """Tiles in random order. Those for validation are a sample that the budget can afford."""
-    validation_px = VALIDATION_PX_PER_S * max(
-        budget.steps / 20 if budget.steps else budget.total_s, 40
+    """Tiles in random order. Those for validation are a sample that the budget can afford.
+
+    A network's `slowness` makes the sample so many times smaller.
+    """
+    validation_px = (
+        VALIDATION_PX_PER_S
+        / slowness
+        * max(budget.steps / 20 if budget.steps else budget.total_s, 40)
     )
     rendering = {id(region): each for region, each in zip(regions, renderings, strict=True)}
     plans = _plans(regions, renderings, rng, log)

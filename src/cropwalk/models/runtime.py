@@ -58,9 +58,18 @@ def torch_runtime(model: Model, device: str) -> Runtime:
     from cropwalk.nets import architectures, backbone, network, registry, running
 
     card, where = model.card, running.pick_device(device)
-    spec = network.Spec(len(card.bands), len(card.classes), card.pretrained, without=card.without, anchors=card.decoding.anchors)
+    spec = network.Spec(
+        len(card.bands),
+        len(card.classes),
+        card.pretrained,
+        without=card.without,
+        anchors=card.decoding.anchors,
+    )
     net = (
-        backbone.Backbone(card.architecture if card.architecture in NETWORKS else card.backbone)
+        backbone.backbone_for(
+            card.architecture if card.architecture in NETWORKS else card.backbone,
+            without=card.without,
+        )
         if card.framing
         else registry.build(architectures.named(card.task, card.architecture), spec)
     )

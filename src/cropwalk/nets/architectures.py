@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from cropwalk.core.card import TaskName
 from cropwalk.core.errors import CropwalkError
@@ -15,48 +16,55 @@ VGG16 = "vgg16.tv_in1k"
 class Architecture:
     """`maker` is its module in `nets` and a name there; `lesson` is one of `training.lessons`.
 
-    `parts` can be switched off. A detector sees its typical box at `typical_px`.
+    `parts` can be switched off. A detector sees its typical box at `typical_px`. A `slowness`
+    above 1 means fewer validation tiles, and for a detector that a screen is trained beside it.
     """
 
     task: TaskName
     maker: str
     lesson: str
     backbone: str = ""
+    slowness: float = 1
     parts: tuple[str, ...] = ()
     anchors: int = 0
     typical_px: int = 39
     width: float = 1
 
 
+_yolo = partial(Architecture, "detect", lesson="yolo", anchors=9, typical_px=30)
+_vgg = partial(Architecture, "detect", lesson="listed", backbone=VGG16, slowness=20)
 DEFAULTS = {"detect": "mobile-detector", "segment": "mobile-segmenter"}
 ARCHITECTURES = {
     "mobile-detector": Architecture("detect", "detector.Detector", "cells", BACKBONE),
-    "yolov5-ca": Architecture("detect", "yolo.yolov5_ca", "yolo", "", ("attention",), 9, 30),
-    "yolov4": Architecture("detect", "yolo.yolov4", "yolo", "cspdarknet53.ra_in1k", (), 9, 30),
-    "yolov3": Architecture("detect", "yolo.yolov3", "yolo", "darknet53.c2ns_in1k", (), 9, 30),
-    "ssd": Architecture("detect", "vgg_detectors.ssd", "listed", VGG16),
-    "faster-rcnn-swish": Architecture(
-        "detect", "vgg_detectors.faster_rcnn_swish", "listed", VGG16,
-        ("swish", "anchors", "soft-nms"), 9,
+    "yolov5-ca": _yolo("yolo.yolov5_ca", slowness=3, parts=("attention",)),
+    "yolov4": _yolo("yolo.yolov4", backbone="cspdarknet53.ra_in1k", slowness=10),
+    "yolov3": _yolo("yolo.yolov3", backbone="darknet53.c2ns_in1k", slowness=10),
+    "ssd": _vgg("vgg_detectors.ssd"),
+    "faster-rcnn-swish": _vgg(
+        "vgg_detectors.faster_rcnn_swish", parts=("swish", "anchors", "soft-nms"), anchors=9
     ),
     "mobile-segmenter": Architecture("segment", "segmenter.Segmenter", "softmax", BACKBONE),
     "separable-seg": Architecture(
-        "segment", "paper_segmenters.SeparableSeg", "sigmoid", "mobilenetv2_100.ra_in1k"
+        "segment", "paper_segmenters.SeparableSeg", "sigmoid", "mobilenetv2_100.ra_in1k", 2
     ),
-    "unet": Architecture("segment", "paper_segmenters.unet", "baseline"),
-    "segnet": Architecture("segment", "paper_segmenters.segnet", "baseline"),
-}  # fmt: skip
+    "unet": Architecture("segment", "paper_segmenters.unet", "baseline", slowness=10),
+    "segnet": Architecture("segment", "paper_segmenters.segnet", "baseline", slowness=10),
+}
 
 
 def task_of(name: str | None) -> TaskName | None:
     """None for a name that is neither here nor a paper's classifier."""
-    return ARCHITECTURES[name].task if name in ARCHITECTURES else "classify" if name in NETWORKS else None
+    if name in ARCHITECTURES:
+        return ARCHITECTURES[name].task
+    return "classify" if name in NETWORKS else None
 
 
 def named(task: str, name: str) -> Architecture:
     if task_of(name) != task:
         names = ", ".join(key for key, each in ARCHITECTURES.items() if each.task == task)
-        raise CropwalkError(f"There is no network called {name} to {task} with. Choose from {names}.")
+        raise CropwalkError(
+            f"There is no network called {name} to {task} with. Choose from {names}."
+        )
     return ARCHITECTURES[name]
 
 

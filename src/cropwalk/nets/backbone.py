@@ -1,21 +1,22 @@
-"""Any of timm's networks, as the source of a classifier's features."""
+"""Any of timm's networks, or a paper's, as the source of a classifier's features."""
 
 import math
 from contextlib import ExitStack
 from pathlib import Path
+from pkgutil import resolve_name
 
-import numpy as np
 import timm
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
 from cropwalk.core.card import Framing
-from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.errors import CropwalkError
 from cropwalk.core.types import Array
 from cropwalk.nets.attention import swap_attention
 from cropwalk.nets.classifiers import NETWORKS
+from cropwalk.nets.network import Spec
+from cropwalk.nets.weights import damaged
 
 SIDE_PX = 224
 TAPPED_STRIDES = (8, 16)
@@ -24,7 +25,8 @@ TAPPED_STRIDES = (8, 16)
 
 def full_name(name: str) -> str:
     """The backbone of a classifier, with the tag of its weights, as Hugging Face has it."""
-    name = NETWORKS[name].backbone if name in NETWORKS else name
+    if name in NETWORKS:
+        return NETWORKS[name].backbone
     try:
         settings = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # An unknown tag.
@@ -39,13 +41,43 @@ def full_name(name: str) -> str:
 
 
 class Backbone(nn.Module):
-    """(N, H, W, 3) pixels from 0 to 255, to (N, h, w, D) features."""
+    """(N, H, W, 3) pixels from 0 to 255, to (N, h, w, D) features. `name` is its weights' own."""
 
+    name: str
+    framing = Framing(side_px=SIDE_PX, unit_px=32, is_square=False)
+    widths: list[int]
+    """How many of the features come from each stage. The first call fills it."""
+
+
+def backbone_for(
+    arch: str,
+    weights: Path | None = None,
+    sample: Array | None = None,
+    without: tuple[str, ...] = (),
+) -> Backbone:
+    """`arch` is timm's name or a paper's. New attention imitates the old on a `sample`."""
+    if arch in NETWORKS and (design := NETWORKS[arch]).maker:
+        spec = Spec(3, 0, bool(weights), design.backbone, weights, without, width=design.width)
+        return _Made(design.backbone, resolve_name(f"cropwalk.nets.{design.maker}")(spec))
+    return _Timm(arch, weights, sample)
+
+
+class _Made(Backbone):
+    def __init__(self, name: str, net: nn.Module) -> None:
+        super().__init__()
+        self.name, self.net = name, net
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        found: Tensor = self.net(pixels)
+        self.widths = [int(found.shape[1])]
+        return found.permute(0, 2, 3, 1)
+
+
+class _Timm(Backbone):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, arch: str, weights: Path | None = None, sample: Array | None = None) -> None:
-        """`arch` is timm's name or a paper's. New attention imitates the old on a `sample`."""
+    def __init__(self, arch: str, weights: Path | None, sample: Array | None) -> None:
         super().__init__()
         self.name = name = full_name(arch)
         settings = timm.models.get_pretrained_cfg(name)
@@ -53,7 +85,7 @@ class Backbone(nn.Module):
         side_px = settings.input_size[-1] if settings.fixed_input_size else SIDE_PX
         # Plain transformers can be rebuilt for another size, and DINOv2's own is 518 px.
         sized = {"img_size": (side_px := SIDE_PX)} if name.startswith(("vit_", "deit")) else {}
-        try:
+        with damaged(weights, name):
             self.net = timm.create_model(
                 name,
                 pretrained=weights is not None,
@@ -61,9 +93,10 @@ class Backbone(nn.Module):
                 num_classes=0,
                 **sized,  # type: ignore[arg-type]
             )
-        except (SafetensorError, KeyError, RuntimeError, ValueError) as error:
-            reason = f"is damaged, or not the weights of {name}. Delete it and fetch it again."
-            raise FileError(weights or Path(name), reason) from error
+        if arch in NETWORKS and hasattr(
+            self.net, "pre_logits"
+        ):  # VGG's unused 120 million weights.
+            self.net.pre_logits = nn.Identity()
         self.framing = Framing(side_px=side_px, unit_px=32, is_square=settings.fixed_input_size)
         self.register_buffer("mean", 255 * torch.tensor(settings.mean))
         self.register_buffer("spread", 255 * torch.tensor(settings.std))
@@ -73,8 +106,6 @@ class Backbone(nn.Module):
             arch not in NETWORKS and not self.framing.is_square and max(by_stride, default=0) == 32
         )
         self._taps = [by_stride[s] for s in TAPPED_STRIDES if is_tapped and s in by_stride]
-        self.widths: list[int] = []
-        """How many of the features come from each stage. The first call fills it."""
         if arch in NETWORKS and NETWORKS[arch].has_attention:
             swap_attention(self, None if sample is None else torch.from_numpy(sample))
 
@@ -98,39 +129,3 @@ class Backbone(nn.Module):
             maps = [each.permute(0, 2, 3, 1) for each in (*pooled, last)]
         self.widths = [int(each.shape[3]) for each in maps]
         return torch.cat(maps, dim=3)
-
-
-class Classifier(nn.Module):
-    """A backbone, and a linear head on its standardised mean features: pixels to (N, classes)."""
-
-    def __init__(self, trunk: Backbone, features: int, classes: int, keeps_norms: bool) -> None:
-        """If it `keeps_norms`, the backbone's batch norms keep their statistics in training."""
-        super().__init__()
-        self.trunk, self._keeps_norms = trunk, keeps_norms
-        self.norm, self.head = nn.BatchNorm1d(features, affine=False), nn.Linear(features, classes)
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        if self._keeps_norms and self.trunk.training:
-            self.trunk.eval()
-        logits: Tensor = self.head(self.norm(self.trunk(pixels).float().mean(dim=(1, 2))))
-        return logits
-
-    def linear(self, features: Array) -> tuple[Array, Array]:
-        """The (D, classes) weights and the biases that take mean features to the logits.
-
-        They are standardised by these (N, D) of the training photos: running means lag behind.
-        """
-        spread = np.sqrt(features.var(axis=0) + self.norm.eps)
-        slopes = self.head.weight.detach().numpy().T / spread[:, None]
-        return slopes, self.head.bias.detach().numpy() - features.mean(axis=0) @ slopes
-
-    def start_from(self, slopes: Array, bias: Array, features: Array) -> None:
-        """Take on these weights and biases, which were fitted on these (N, D) features."""
-        mean, variance = features.mean(axis=0), features.var(axis=0)
-        state = {
-            "norm.running_mean": mean,
-            "norm.running_var": variance,
-            "head.weight": slopes.T * np.sqrt(variance + self.norm.eps),
-            "head.bias": bias + mean @ slopes,
-        }
-        self.load_state_dict({name: torch.tensor(each) for name, each in state.items()}, False)

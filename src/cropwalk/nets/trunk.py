@@ -1,11 +1,8 @@
 """A mobile backbone, cut after stride 16: field objects are small, so the rest would be wasted."""
 
 from itertools import pairwise
-from pathlib import Path
 
 import timm
-import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval

@@ -10,7 +10,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHe
 from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.models.detection.ssd import SSD
 
-from cropwalk.core.card import Decoding
+from cropwalk.core.card import Decoding, Suppression
 from cropwalk.core.types import BLANK
 from cropwalk.nets.encoders import Vgg
 from cropwalk.nets.network import SPREAD, Network, Spec
@@ -104,7 +104,7 @@ def faster_rcnn_swish(spec: Spec) -> Listing:
     )  # fmt: skip
     if is_soft:
         net.rpn.__class__ = _SoftProposals
-    suppression = "soft" if is_soft else "iou"
+    suppression: Suppression = "soft" if is_soft else "iou"
     decoding = Decoding(form="listed", anchors=spec.anchors, suppression=suppression)
     return Listing(net, spec.classes, decoding)
 

@@ -43,7 +43,11 @@ class _Split(nn.Module):
 
 def _plain(inputs: int, outputs: int) -> nn.Module:
     """The five convolutions of the older necks."""
-    pair = (_conv(*each) for _ in range(2) for each in [(outputs, 2 * outputs, 3), (2 * outputs, outputs)])
+    pair = (
+        _conv(*each)
+        for _ in range(2)
+        for each in [(outputs, 2 * outputs, 3), (2 * outputs, outputs)]
+    )
     return nn.Sequential(_conv(inputs, outputs), *pair)
 
 

@@ -32,6 +32,12 @@ def sigmoid(logit: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-logit.clip(-30, 30))))
 
 
+def class_scores(raw: Array) -> Array:
+    """Each of the `cells`' objectness times each class's probability."""
+    odds = np.exp(raw[..., 5:] - raw[..., 5:].max(axis=-1, keepdims=True))
+    return np.asarray(sigmoid(raw[..., :1]) * odds / odds.sum(axis=-1, keepdims=True))
+
+
 def cells_of(core: Rect, window: Rect, stride_px: int) -> Array:
     """Which of a window's cells lie in its core."""
     owned = np.zeros((window.height // stride_px, window.width // stride_px), bool)
@@ -62,8 +68,9 @@ def owned_candidates(
     column, row = at.clip(0, np.array(cells.shape[::-1]) - 1).T
     found = found[near[row, column] & (found[:, 4] >= least)].astype(float)
     if decoding.suppression == "soft":
-        return found
-    return found[nms(found[:, :4], found[:, 4], SAME_OBJECT_IOU, decoding.suppression == "diou")]
+        return np.asarray(found)
+    by_distance = decoding.suppression == "diou"
+    return np.asarray(found[nms(found[:, :4], found[:, 4], SAME_OBJECT_IOU, by_distance)])
 
 
 def candidates(raw: Array, stride_px: int, least: float, cells: Array | None = None) -> Array:
@@ -94,7 +101,9 @@ def candidates(raw: Array, stride_px: int, least: float, cells: Array | None = N
     return np.column_stack([((weight @ box)[:, 0] + middle) * stride_px, near[:, 4], classes])
 
 
-def detections(found: Array, image: Rect, least: float, alternatives: bool, suppression: Suppression = "iou") -> Boxes:
+def detections(
+    found: Array, image: Rect, least: float, alternatives: bool, suppression: Suppression = "iou"
+) -> Boxes:
     """An image's candidates as boxes: each object once, under its most likely class, best first.
 
     Confidence is objectness times the class's probability, to five decimals as in the table. With

@@ -107,7 +107,7 @@ def _computed(
         if not rows:
             return {}, []
         log.progress.stage("Looking at the pictures")
-        extractor = Extractor(backbone.Backbone(arch, path), store, running.pick_device(None))
+        extractor = Extractor(backbone.backbone_for(arch, path), store, running.pick_device(None))
         features = extractor.features(extractor.net.framing, log.progress)
     return dict(zip(rows, features, strict=True)), extractor.net.widths
 

@@ -47,7 +47,9 @@ class Anchored(Detection):
         for stride, weight in zip(anchors.STRIDES_PX, LEVEL_WEIGHTS, strict=True):
             is_level = priors[:, 2] == stride
             matches = each[is_level[prior]]
-            total = total + weight * found[:, is_level].mean() + matches.sum() / max(len(matches), 1)
+            total = (
+                total + weight * found[:, is_level].mean() + matches.sum() / max(len(matches), 1)
+            )
         return total * len(raw)
 
 

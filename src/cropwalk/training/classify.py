@@ -26,17 +26,24 @@ OCCLUSION = 0.25
 
 @dataclass(frozen=True)
 class Method:
-    """The last weights of the backbone learn, up to `learning_share` of them."""
+    """The last weights of the backbone learn, up to `learning_share` of them.
+
+    Those that a paper adds to a pretrained network always learn.
+    """
 
     recipe: Recipe
     learning_share: float = 1
     has_focal_loss: bool = False
+    has_variance: bool = False
     batch: int = 8
 
 
 GENTLE = Method(Recipe(trunk_rate=5e-5, head_rate=1e-3, weight_decay=0.05), learning_share=0.6)
 WHOLE = Method(Recipe(trunk_rate=1e-4, head_rate=1e-3, weight_decay=0.05), learning_share=0.9)
-FROM_SCRATCH = Method(Recipe(trunk_rate=3e-3, head_rate=3e-3, weight_decay=0.05))
+FROM_SCRATCH = Method(Recipe(trunk_rate=3e-3, head_rate=3e-3, weight_decay=0.05, settles=True))
+TRANSFER_SHARES = {"all": 1, "last": 0.2, "head": 0}
+"""A ResNet-50's last block is a fifth of its weights."""
+KL_WEIGHT = 0.01
 PAPER_EPOCHS = 100
 PAPER = Method(
     Recipe(trunk_rate=1e-3, head_rate=1e-3, weight_decay=1e-4, drops=PAPER_EPOCHS // 2), batch=16
@@ -60,7 +67,7 @@ class Classification:
         )
         self._photos, self._problem, self._framing, self._rng = photos, problem, framing, rng
         taught = problem.folds.taught[0]
-        self._batch = method.batch
+        self._batch, self._has_variance = method.batch, method.has_variance
         self._balance = class_balance(torch.tensor(problem.truth[taught].sum(axis=0)))
         odds = (1 if self._is_focal else problem.weights) * taught  # That loss balances by itself.
         self._odds = odds / odds.sum()
@@ -93,6 +100,11 @@ class Classification:
         return pixels if self._photos.keeps_colours else recoloured(pixels, 0.5, self._rng)
 
     def loss(self, raw: Tensor, targets: Sequence[Tensor]) -> Tensor:
+        if self._has_variance:
+            return self._error(raw[:, :-1], targets) + KL_WEIGHT * raw[:, -1].mean()
+        return self._error(raw, targets)
+
+    def _error(self, raw: Tensor, targets: Sequence[Tensor]) -> Tensor:
         if self._problem.kind == "number":
             return smooth_l1_loss(raw, targets[0])
         if self._is_focal:

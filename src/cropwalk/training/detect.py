@@ -11,12 +11,10 @@ from torch.nn.functional import cross_entropy
 from cropwalk.core.scores import Scores
 from cropwalk.core.types import Array, Boxes, Patch, Tile
 from cropwalk.ops import decode
-from cropwalk.ops.metrics import Tally
-from cropwalk.training.crops import Augmentation, Crops
-from cropwalk.training.loop import Recipe
+from cropwalk.ops.metrics import IOUS, Tally, match
+from cropwalk.ops.windows import ALIGN_PX, equal_windows, grid
 from cropwalk.training.losses import iou_and_giou, quality_focal
 from cropwalk.training.windowed import Windowed
-from cropwalk.ops.windows import ALIGN_PX, equal_windows, grid
 
 SPREAD = 0.2
 """The standard deviation of an object's Gaussian, as a share of its width and height."""
@@ -49,6 +47,9 @@ def cell_targets(boxes: Boxes, cells: int, stride_px: int) -> tuple[Array, Array
 
 
 class Detection(Windowed):
+    credited: Sequence[Boxes] = ()
+    """For each validation tile, the true objects that the last validation found."""
+
     def targets(self, crops: Sequence[Tile]) -> Sequence[Array]:
         stride = self._net.stride_px
         rows = [cell_targets(crop.boxes, len(crop.pixels) // stride, stride) for crop in crops]
@@ -69,11 +70,14 @@ class Detection(Windowed):
     def validate(self, run: Callable[[Array], Array]) -> tuple[float, Scores]:
         """The mean of mAP50 and mAP50-95, which tells networks apart where mAP50 is at its top."""
         tiles = self._validation
-        found = [self.found(run, index) for index in range(len(tiles))]
+        found = [self._found(run, index) for index in range(len(tiles))]
         scores = Tally(found, tiles.boxes, self._classes, tiles.weights).scores()
+        sure = (each[(each.confidence >= scores.threshold) & ~each.alternative] for each in found)
+        hits = (match(*pair, IOUS[:1]) for pair in zip(sure, tiles.boxes, strict=True))
+        self.credited = [true[hit[hit >= 0]] for true, hit in zip(tiles.boxes, hits, strict=True)]
         return ((scores.map50 or 0) + (scores.map50_95 or 0)) / 2, scores
 
-    def found(self, run: Callable[[Array], Array], index: int) -> Boxes:
+    def _found(self, run: Callable[[Array], Array], index: int) -> Boxes:
         """In a validation tile, cut into windows as a survey would cut it."""
         net, least, rect = self._net, decode.LEAST_CONFIDENCE, self._validation.rects[index]
         whole, found = Patch(self._validation.rows(index), None, rect), []

@@ -51,5 +51,7 @@ COURSES = {
     "sigmoid": Course(
         SigmoidSegmentation, Lesson(Recipe(1e-3, 1e-2, 0.05), _MASKS, 6), _STAGE_PAPER, 100
     ),
-    "baseline": Course(Segmentation, Lesson(Recipe(3e-3, 3e-3, 0.05), _MASKS, 4), _STAGE_PAPER, 100),
+    "baseline": Course(
+        Segmentation, Lesson(Recipe(3e-3, 3e-3, 0.05), _MASKS, 4), _STAGE_PAPER, 100
+    ),
 }

@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
 from cropwalk.core.budget import Budget
 from cropwalk.core.card import Checkpoint
@@ -47,7 +48,7 @@ class Task(Protocol[V]):
 class Recipe:
     """AdamW, with both rates on a cosine over the budget.
 
-    The trunk's is for weights below a module called `trunk`, but for those below one called `fresh`.
+    The trunk's is for the weights in a module called `trunk`, unless in one called `fresh`.
     With `drops`, SGD with a momentum of 0.9, whose rates fall by a tenth so many times.
     """
 
@@ -55,6 +56,7 @@ class Recipe:
     head_rate: float
     weight_decay: float
     drops: int = 0
+    settles: bool = False
 
     def ramp(self, step: int, share: float) -> float:
         if self.drops:
@@ -82,7 +84,9 @@ class _Learner:
         self.mean = copy.deepcopy(net).eval()
         self._rates = recipe.trunk_rate, recipe.head_rate
         learning = [
-            ("trunk." in n and ".fresh." not in n, p) for n, p in net.named_parameters() if p.requires_grad
+            ("trunk." in n and ".fresh." not in n, p)
+            for n, p in net.named_parameters()
+            if p.requires_grad
         ]
         groups = [{"params": [p for t, p in learning if t == trunk]} for trunk in (True, False)]
         kind = partial(torch.optim.SGD, momentum=0.9) if recipe.drops else torch.optim.AdamW
@@ -92,6 +96,11 @@ class _Learner:
             [t for t in each.state_dict().values() if t.is_floating_point()]
             for each in (net, self.mean)
         )
+
+    def settle(self, task: Task[object]) -> None:
+        """Measure the mean network's batch norms afresh: a short run leaves them far behind."""
+        batches = (torch.from_numpy(task.batch()[0]).to(self.device) for _ in range(6))
+        update_bn(batches, self.mean)
 
     def step(self, task: Task[object], share: float) -> float:
         ramp = task.recipe.ramp(self.steps, share)
@@ -127,6 +136,8 @@ def fit(
     checks = list(CHECKS)
 
     def check() -> tuple[float, V, nn.Module]:
+        if task.recipe.settles:
+            learner.settle(task)
         score, validation = task.validate(partial(running.run, learner.mean))
         history.append(Checkpoint(step=learner.steps, loss=sum(losses) / len(losses), score=score))
         losses.clear()

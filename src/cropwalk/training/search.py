@@ -10,13 +10,13 @@ import numpy as np
 from cropwalk.core.card import Framing
 from cropwalk.core.types import Array
 from cropwalk.nets import weights
-from cropwalk.nets.backbone import Backbone, full_name
-from cropwalk.nets.classifiers import NETWORKS
+from cropwalk.nets.backbone import Backbone, backbone_for, full_name
+from cropwalk.nets.classifiers import NETWORKS, Network
 from cropwalk.ops.framing import KEPT_PX, framed
 from cropwalk.training import classify, frozen, head
 from cropwalk.training.features import Extractor
 from cropwalk.training.head import Problem
-from cropwalk.training.tuning import Bench, Candidate, on_one_fold, tuned
+from cropwalk.training.tuning import Bench, Candidate, forward_s, on_one_fold, tuned
 
 SMALLER_PX = (192, 160, 128)
 NO_ROOM = 0.02
@@ -25,6 +25,8 @@ LEAST_TUNING_S, LEAST_TUNING_PHOTOS = 90, 120
 FIRST_PASS_SHARE = 0.4
 """Of the time, for the frozen pass that a paper's network starts from."""
 IMITATED_PHOTOS = 24
+STEP_FORWARDS, LEAST_UNITS = 2, 2
+"""A photo in a training batch takes about twice as long as one alone takes to be answered."""
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Search:
     problem: Problem
     locate: Callable[[str], Path | None]
     extras_s: float
+    without: tuple[str, ...] = ()
+    transfer: str | None = None
     _photo_s: float = 0
 
     def best(self, arch: str | None, pretrained: bool, is_paper_recipe: bool) -> Candidate:
@@ -56,14 +60,16 @@ class Search:
     def _whole(self, arch: str, pretrained: bool, is_paper_recipe: bool) -> Candidate:
         """A network that is trained, whatever validation says of that."""
         bench, problem, net = self.bench, on_one_fold(self.problem), self._backbone(arch)
-        method = (
-            classify.PAPER
-            if is_paper_recipe
-            else classify.WHOLE
-            if pretrained
-            else classify.FROM_SCRATCH
+        design = NETWORKS.get(arch, Network(arch))
+        method = classify.WHOLE if pretrained else classify.FROM_SCRATCH
+        method = classify.PAPER if is_paper_recipe else method
+        method = replace(
+            method, has_focal_loss=design.has_focal_loss, has_variance=design.has_variance
         )
-        method = replace(method, has_focal_loss=arch in NETWORKS and NETWORKS[arch].has_focal_loss)
+        if self.transfer:
+            method = replace(method, learning_share=classify.TRANSFER_SHARES[self.transfer])
+        if design.passes and not is_paper_recipe:
+            net.framing = self._trainable(net, design.passes)
         if is_paper_recipe or not pretrained:
             return tuned(bench, net, net.framing, problem, method)
         with bench.budget.keeping_back((1 - FIRST_PASS_SHARE) * bench.budget.total_s):
@@ -71,12 +77,24 @@ class Search:
         problem = replace(problem, kind=first.fitted.problem.kind)
         return tuned(bench, net, first.framing, problem, method, first.fitted.head)
 
+    def _trainable(self, net: Backbone, passes: float) -> Framing:
+        """The largest size at which the time allows these passes, and that the photos have."""
+        photos, own = self.bench.photos, net.framing
+        side_px = np.sqrt(np.median([rect.area for rect in photos.rects]))
+        if photo_s := forward_s(net, self.bench, own)[1]:
+            pass_s = STEP_FORWARDS * photo_s * len(photos)
+            side_px = min(
+                side_px, own.side_px * math.sqrt(max(self._left_s(), 0) / passes / pass_s)
+            )
+        units = np.clip(round(side_px / own.unit_px), LEAST_UNITS, own.side_px // own.unit_px)
+        return own.model_copy(update={"side_px": int(units) * own.unit_px})
+
     def _backbone(self, arch: str) -> Backbone:
         path, photos = self.locate(full_name(arch)), self.bench.photos
         rows = np.flatnonzero(on_one_fold(self.problem).folds.taught[0])[:IMITATED_PHOTOS]
         square = Framing(side_px=SMALLER_PX[-1], unit_px=32, is_square=True)
         sample = np.stack([framed(photos.rows(row), square) for row in rows.tolist()])
-        return Backbone(arch, path, sample if path else None)
+        return backbone_for(arch, path, sample if path else None, self.without)
 
     def _extractor(self, net: Backbone) -> Extractor:
         extractor, budget = Extractor(net, self.bench.photos, self.bench.device), self.bench.budget
@@ -156,7 +174,11 @@ def _sizes(extractor: Extractor) -> list[Framing]:
     own = extractor.net.framing
     return [
         own,
-        *(own.model_copy(update={"side_px": px}) for px in SMALLER_PX if not own.is_square),
+        *(
+            own.model_copy(update={"side_px": px})
+            for px in SMALLER_PX
+            if px < own.side_px and not own.is_square
+        ),
     ]
 
 

@@ -11,8 +11,6 @@ from cropwalk.core.scores import Scores
 from cropwalk.core.types import UNKNOWN, Array, Tile
 from cropwalk.ops import masks
 from cropwalk.ops.class_metrics import MaskTally
-from cropwalk.training.crops import Augmentation, Crops
-from cropwalk.training.loop import Recipe
 from cropwalk.training.windowed import Windowed
 
 

@@ -11,7 +11,8 @@ from cropwalk.core.budget import Budget
 from cropwalk.core.card import Checkpoint, Framing
 from cropwalk.core.progress import Log
 from cropwalk.nets import running
-from cropwalk.nets.backbone import Backbone, Classifier
+from cropwalk.nets.backbone import Backbone
+from cropwalk.nets.classifier import Classifier, Uncertain
 from cropwalk.ops.answers import Head
 from cropwalk.ops.framing import framed
 from cropwalk.training import classify, head, loop
@@ -47,6 +48,14 @@ def on_one_fold(problem: head.Problem) -> head.Problem:
     return replace(problem, folds=problem.folds[[int(problem.folds.held.sum(axis=1).argmax())]])
 
 
+def forward_s(trunk: Backbone, bench: Bench, framing: Framing) -> tuple[int, float]:
+    """The width of a backbone's features, and the time of one photo; 0 if no clock is read."""
+    for _ in range(2):  # The second is timed.
+        before_s = bench.budget.spent_s()
+        width = running.run(trunk.eval(), framed(bench.photos.rows(0), framing)).shape[2]
+    return width, bench.budget.spent_s() - before_s
+
+
 def tuned(
     bench: Bench,
     trunk: Backbone,
@@ -58,11 +67,9 @@ def tuned(
     """On the problem's first fold. `start` is a head that was fitted without that fold's images."""
     photos, budget, progress = bench.photos, bench.budget, bench.log.progress
     trunk = copy.deepcopy(trunk).cpu().eval().requires_grad_(True)
-    for _ in range(2):  # The second is timed.
-        before_s = budget.spent_s()
-        width = running.run(trunk, framed(photos.rows(0), framing)).shape[2]
-    photo_s = budget.spent_s() - before_s
-    net = Classifier(trunk, width, problem.truth.shape[1], keeps_norms=method.learning_share < 1)
+    width, photo_s = forward_s(trunk, bench, framing)
+    kind = Uncertain if method.has_variance else Classifier
+    net = kind(trunk, width, problem.truth.shape[1], keeps_norms=method.learning_share < 1)
     task = classify.Classification(photos, problem, framing, method, bench.rng)
     if start:
         slopes = start.weight * start.gain[:, None] / task.spread
@@ -71,8 +78,9 @@ def tuned(
             # A softmax ignores what all logits share, but the focal loss's sigmoids don't.
             slopes, bias = slopes - slopes.mean(axis=1, keepdims=True), bias - bias.mean()
         net.start_from(slopes, bias, start.known / start.gain + start.centre)
-    sizes = np.cumsum([each.numel() for each in trunk.parameters()])
-    for each, before in zip(trunk.parameters(), sizes, strict=True):
+    taught_before = [each for name, each in trunk.named_parameters() if "fresh." not in name]
+    sizes = np.cumsum([each.numel() for each in taught_before])
+    for each, before in zip(taught_before, sizes, strict=True):
         each.requires_grad_(bool(before > (1 - method.learning_share) * sizes[-1]))
 
     held, taught = problem.folds.held[0], problem.folds.taught[0]

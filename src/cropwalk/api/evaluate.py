@@ -70,6 +70,7 @@ def evaluate(
     label_column: str | None = None,
     background: str | None = None,
     screen: PathLike | None = None,
+    screen_classes: Names | None = None,
     gsd: float | None = None,
     bands: Names | None = None,
     pixel_range: tuple[float, float] | None = None,
@@ -89,6 +90,7 @@ def evaluate(
         options = SurveyOptions(
             min_confidence=LEAST_CONFIDENCE if card.task == "detect" else None, screen=screen,
             gsd=gsd, bands=bands, pixel_range=pixel_range, device=device, overwrite=overwrite,
+            screen_classes=screen_classes,
         )  # fmt: skip
         dataset = _read(Path(data), how, card, log)
         truth = _matched(dataset, card, Path(data), log)

@@ -22,6 +22,7 @@ def predict(
     *,
     min_confidence: float | None = None,
     screen: PathLike | None = None,
+    screen_classes: Names | None = None,
     zones: PathLike | None = None,
     crs: str | None = None,
     gsd: float | None = None,
@@ -40,7 +41,7 @@ def predict(
     options = SurveyOptions(
         min_confidence=min_confidence, screen=screen, zones=zones, crs=crs, gsd=gsd, bands=bands,
         pixel_range=pixel_range, window=window, device=device, scheduler=scheduler,
-        overwrite=overwrite,
+        screen_classes=screen_classes, overwrite=overwrite,
     )  # fmt: skip
     log, out, loaded = Log(progress), Path(out), Model.load(Path(model))
     card, zoning = loaded.card, Zoning.read(zones, crs, log)

@@ -13,6 +13,7 @@ LEAST_WINDOW_PX, MOST_WINDOW_PX = 64, 4096
 class SurveyOptions:
     min_confidence: float | None = None
     screen: PathLike | None = None
+    screen_classes: Names | None = None
     zones: PathLike | None = None
     crs: str | None = None
     gsd: float | None = None

@@ -1,11 +1,14 @@
 """The survey that `predict`, `evaluate` and the jobs share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from cropwalk.api.canopy import Canopy
 from cropwalk.api.options import PathLike, paths
+from cropwalk.api.screening import Screening
 from cropwalk.api.survey_options import SurveyOptions
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import os_errors
@@ -16,14 +19,19 @@ from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.view import Rendering
 from cropwalk.models import runtime
 from cropwalk.models.folder import Model
+from cropwalk.models.runtime import Runtime
 from cropwalk.ops.decode import LEAST_CONFIDENCE
 from cropwalk.survey.classify import Classified, Looking, classify
 from cropwalk.survey.detect import detect
 from cropwalk.survey.found import Found
 from cropwalk.survey.journal import Journal, fingerprint, open_journal
+from cropwalk.survey.masking import Masked
 from cropwalk.survey.matching import renderings_for
 from cropwalk.survey.segment import Segmented, segment
 from cropwalk.survey.stream import Job
+
+if TYPE_CHECKING:
+    from cropwalk.models.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,8 @@ class Survey:
     model: Model
     matched: Sequence[tuple[Scene, Rendering]]
     options: SurveyOptions
-    runtime: runtime.Runtime
+    screening: Screening
+    runtime: Runtime
     journal: Journal
     log: Log
 
@@ -45,13 +54,36 @@ class Survey:
 
     @property
     def _jobs(self) -> list[Job]:
-        window_px = self.options.window or self.model.card.window_px
-        return [Job(*each, window_px, self.model.card.halo_px) for each in self.matched]
+        card, asked = self.model.card, self.options.window
+        is_free = card.decoding.form == "cells"
+        if asked and not is_free:
+            self.log.note(f"{card.architecture} runs at its training size, so --window is unused")
+        window_px = asked if asked and is_free else card.window_px
+        return [Job(*each, window_px, card.halo_px) for each in self.matched]
 
-    def found(self) -> list[Found]:
-        card = self.model.card
-        surveyed = detect(self._jobs, self.runtime, card, self.least, self.journal, self.log)
-        require_any(surveyed, self.log)
+    def _start(self, model: Model) -> Runtime:
+        """A second model, on the same device and cluster."""
+        assert self.runtime.origin
+        return runtime.start(model, *self.runtime.origin[1:], self.runtime.cluster)
+
+    def found(self, wanted: Sequence[int] = ()) -> list[Found]:
+        """A screen may skip imagery that has none of the `wanted` classes. The default is all."""
+        card, jobs, log, options = self.model.card, self._jobs, self.log, self.options
+        wanted = wanted or range(len(card.classes))
+        area_px = sum(rendering.size(scene).area for scene, rendering in self.matched)
+        screen = self.screening.windows(wanted, area_px, self._start, log)
+        if sorter := self.screening.sorter([card.classes[k] for k in wanted], self._start):
+            scenes = [scene for scene, _ in self.matched]
+            seen = renderings_for(scenes, sorter.looking.model.card, None, options.pixel_range, log)
+            passed = sorter.passed(seen, self.journal, log)
+            jobs = [replace(j, only=passed[j.scene.name]) for j in jobs if j.scene.name in passed]
+        surveyed, share = detect(jobs, self.runtime, card, self.least, self.journal, log, screen)
+        require_any(surveyed, log)
+        if first := screen or sorter:
+            log.note(
+                f"The screen skipped {share:.1%} of the imagery. {first.words}. "
+                "--screen off searches everything"
+            )
         return surveyed
 
     def segmented(self, watched: Sequence[int] = ()) -> list[Segmented]:
@@ -101,13 +133,30 @@ def surveying_scenes(
 ) -> Iterator[Survey]:
     if model.card.task == "segment" and options.min_confidence is not None:
         raise CropwalkError("A segmenter gives every pixel a class. Leave --min-confidence out.")
+    screening, canopy = Screening.of(model, options), Canopy.carried_by(model)
+    if canopy and not isinstance(scenes[0], Masked):
+        scenes = canopy.masked(scenes, options.gsd, log)
     matched = renderings_for(scenes, model.card, options.gsd, options.pixel_range, log)
     require_any(matched, log)
-    running = runtime.start(model, options.device)
-    reading = options.band_names, options.gsd, options.pixel_range
+    reading = options.band_names, options.gsd, options.pixel_range, screening.settings
     settings = options.min_confidence, options.window, options.crs, str(options.zones), reading
     more += tuple(scene.settings for scene, _ in matched if scene.settings)
-    run = fingerprint(files, model.fingerprint(), running.precision, settings, more)
-    with small_cache(), open_journal(out, run, options.overwrite) as journal:
-        journal.describe(model.folder, model.card, options.band_names)
-        yield Survey(model, matched, options, running, journal, log)
+    with _cluster(options.scheduler) as cluster:
+        floats = (
+            cluster.precision([model.folder, *(s.path for s, _ in matched)]) if cluster else None
+        )
+        running = runtime.start(model, options.device, floats, cluster)
+        run = fingerprint(files, model.fingerprint(), running.precision, settings, more)
+        with small_cache(), open_journal(out, run, options.overwrite) as journal:
+            journal.describe(model.folder, model.card, options.band_names)
+            yield Survey(model, matched, options, screening, running, journal, log)
+
+
+def _cluster(address: str | None) -> "AbstractContextManager[Cluster | None]":
+    if not address:
+        return nullcontext()
+    try:
+        from cropwalk.models.cluster import connected
+    except ImportError as error:
+        raise CropwalkError('--scheduler needs Dask: pip install "cropwalk[cluster]"') from error
+    return connected(address)

@@ -3,18 +3,20 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cropwalk.api import train_classifier, train_windows
+from cropwalk.api.canopy import Canopy
 from cropwalk.api.options import Names, PathLike, name_list, reading, require_positive
 from cropwalk.api.training import Setup
 from cropwalk.core.budget import Budget
-from cropwalk.core.card import CARD_FILE, HEAD_FILE, ModelCard
+from cropwalk.core.card import CARD_FILE, HEAD_FILE, SEGMENTER_FOLDER, ModelCard
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import finish_staged, os_errors, refuse_occupied, staged
 from cropwalk.core.progress import Log, Outcome, Progress
 from cropwalk.labels.dataset import read_dataset
+from cropwalk.labels.items import Dataset
 from cropwalk.nets import architectures
 from cropwalk.nets.classifiers import NETWORKS, TRANSFERS
 from cropwalk.training.store import TileStore
@@ -47,6 +49,8 @@ def train(
     background: str | None = None,
     gsd: float | None = None,
     bands: Names | None = None,
+    segmenter: PathLike | None = None,
+    crop: str | None = None,
     arch: str | None = None,
     without: Names | None = None,
     transfer: str | None = None,
@@ -79,13 +83,17 @@ def train(
             f"--transfer is {' or '.join(TRANSFERS)}, with the --arch of a paper's pretrained "
             f"classifier: {', '.join(name for name, net in NETWORKS.items() if net.backbone)}."
         )
+    if crop and not segmenter:
+        raise CropwalkError("--crop is a class of the --segmenter. Give that too.")
+    canopy = Canopy.of(Path(segmenter), crop) if segmenter else None
     budget = Budget(minutes or DEFAULT_MINUTES, steps)
     log, out = Log(progress), Path(out)
     how = reading(task or architectures.task_of(arch), labels, label_column, bands, background)
     with os_errors(out), _scratch(out, overwrite) as stores, ExitStack() as stack:
+        dataset = read_dataset(Path(data), "train", log, how)
         setup = Setup(
             data=Path(data),
-            dataset=read_dataset(Path(data), "train", log, how),
+            dataset=_masked(dataset, canopy, gsd, log) if canopy else dataset,
             labels=how.labels,
             group_by=group_by,
             arch=arch,
@@ -109,12 +117,26 @@ def train(
         log.progress.stage("Saving the model")
         with staged(out) as folder:
             card = save(folder)
+            if canopy and canopy.model:
+                canopy.model.copy_to(folder / SEGMENTER_FOLDER)
+                card = card.model_copy(update={"crop": canopy.classes[canopy.crop]})
             (folder / CARD_FILE).write_text(card.to_json(), "utf-8")
         if not card.framing:  # An earlier model's would hold the features of other photos.
             (out / HEAD_FILE).unlink(missing_ok=True)
     if card.validation.is_weak:
         log.note("This model is little better than guessing. Train for longer, or label more")
     return Training(out, card, budget.is_interrupted, notes=log.notes, skipped=log.skipped)
+
+
+def _masked(dataset: Dataset, canopy: Canopy, gsd: float | None, log: Log) -> Dataset:
+    if dataset.task == "segment":
+        raise CropwalkError("--segmenter masks the photos of a classifier or a detector.")
+    log.note(f"The photos are masked to {canopy.classes[canopy.crop]}, as they will be in use")
+    scenes = {s.name: s for s in canopy.masked([item.scene for item in dataset.items], gsd, log)}
+    items = (
+        replace(i, scene=scenes[i.scene.name]) for i in dataset.items if i.scene.name in scenes
+    )
+    return replace(dataset, items=tuple(items))
 
 
 @contextmanager

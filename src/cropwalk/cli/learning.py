@@ -13,6 +13,7 @@ from cropwalk.cli.options import (
     Background,
     Bands,
     By,
+    Crop,
     Data,
     Device,
     GroupBy,
@@ -23,6 +24,7 @@ from cropwalk.cli.options import (
     Overwrite,
     Recipe,
     Seed,
+    Segmenter,
     Steps,
     Task,
 )
@@ -74,6 +76,8 @@ def train(
     background: Background = None,
     gsd: Gsd = None,
     bands: Bands = None,
+    segmenter: Segmenter = None,
+    crop: Crop = None,
     backbones: Backbones = None,
     pretrained: Annotated[
         bool,

@@ -64,6 +64,13 @@ Screen = Annotated[
     str | None,
     Option(metavar="MODEL", help="A classifier that picks what the detector sees; or on, or off."),
 ]
+ScreenClasses = Annotated[
+    str | None, Option(metavar="NAMES", help="That classifier's classes to pass on.")
+]
+Segmenter = Annotated[
+    Path | None, Option(metavar="MODEL", help="A segmenter that tells the crop from the rest.")
+]
+Crop = Annotated[str | None, Option(metavar="NAME", help="That segmenter's class of the crop.")]
 
 C = TypeVar("C", bound=Callable[..., None])
 

@@ -23,6 +23,7 @@ from cropwalk.cli.options import (
     Overwrite,
     PixelRange,
     Screen,
+    ScreenClasses,
 )
 
 
@@ -34,6 +35,7 @@ def predict(
         float | None, Option(metavar="P", help="From 0 to 1. The default was chosen in training.")
     ] = None,
     screen: Screen = None,
+    screen_classes: ScreenClasses = None,
     zones: Annotated[
         Path | None, Option(metavar="FILE", help="Polygons to count in: compartments or fields.")
     ] = None,
@@ -72,6 +74,7 @@ def evaluate(
     label_column: LabelColumn = None,
     background: Background = None,
     screen: Screen = None,
+    screen_classes: ScreenClasses = None,
     gsd: Gsd = None,
     bands: Bands = None,
     pixel_range: PixelRange = None,

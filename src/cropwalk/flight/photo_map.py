@@ -9,7 +9,9 @@ import numpy as np
 
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
+from cropwalk.flight.align import aligned
 from cropwalk.flight.placing import TOO_LEVEL, Placed, Placing, note_unplaced
+from cropwalk.imagery.scaling import plain_renderings
 from cropwalk.imagery.scene import Scene
 
 ROUNDS = 10
@@ -61,8 +63,11 @@ class PhotoMap:
 
 
 def photo_maps(scenes: Sequence[Scene], log: Log) -> dict[str, PhotoMap]:
-    """By name, the photos that lie wholly on the ground. A note says why the others don't."""
-    sites, reasons = Placing().sites(scenes)
+    """By name, the photos that lie wholly on the ground. A note says why the others don't.
+
+    They are aligned first, since a recorded heading can be wrong by half a turn.
+    """
+    sites, reasons = aligned([*zip(scenes, plain_renderings(scenes), strict=True)], Placing(), log)
     maps = {photo.scene.name: PhotoMap(photo) for site in sites for photo in site}
     for name, each in maps.items():
         if fault := each.placed.fault or (TOO_LEVEL if np.isnan(each.error_m) else None):

@@ -49,9 +49,13 @@ class Rendering:
 
     def whole(self, scene: Scene, most_px: float) -> Array:
         """All of a scene, reduced to `most_px` squared pixels if it has more."""
-        zoom = 2.0 ** min(math.ceil(math.log2(most_px / math.sqrt(scene.rect.area))), 0)
-        with replace(self, scale=(zoom, zoom)).of(scene) as view:
+        with self.within(scene, 2 * most_px - 1e-6).of(scene) as view:
             return reduced(view.read(view.rect).pixels, most_px)
+
+    def within(self, scene: Scene, most_px: float) -> "Rendering":
+        """Halving the scene until it has at most `most_px` squared pixels."""
+        zoom = 2.0 ** min(math.floor(math.log2(most_px / math.sqrt(scene.rect.area))), 0)
+        return replace(self, scale=(zoom, zoom))
 
     def size(self, scene: Scene) -> Rect:
         """About how large the scene will be, without opening it."""

@@ -106,7 +106,7 @@ def wilt(
         zoning.check(scenes, np.array(places))
         own = wanted, str(terrain), str(poses), poses_crs, mounting, focal_mm, gps_error
         with surveying_scenes(loaded, files, scenes, out, settings, log, "wilt", *own) as survey:
-            found = census(survey.found(), wanted, placing, log)
+            found = census(survey.found(wanted), wanted, placing, log)
             _note_assumptions(found, gps_error, log)
             columns = tree_files.tree_columns(found, names, zoning.crs)
             listed, diseased = found.objects[~found.objects.is_doubtful], [names[k] for k in wanted]

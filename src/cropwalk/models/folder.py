@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from cropwalk.core.card import (
     CARD_FILE,
     FORMAT_VERSION,
     HEAD_FILE,
+    INT8_FILE,
     NETWORK_FILE,
+    WEIGHTS_FILE,
     ModelCard,
     TaskName,
 )
@@ -71,6 +74,14 @@ class Model:
             )
         return self
 
+    def copy_to(self, folder: Path) -> None:
+        """A detector's or segmenter's own files, without whatever else the user keeps with them."""
+        folder.mkdir()
+        graphs = [Path(name) for name in (NETWORK_FILE, INT8_FILE)[: 1 + self.card.int8]]
+        graphs += [graph.with_suffix(".bin") for graph in graphs]
+        for name in (CARD_FILE, WEIGHTS_FILE, *map(str, graphs)):
+            shutil.copyfile(self.folder / name, folder / name)
+
     def head(self) -> Head:
         """A classifier's linear layer."""
         path = self.folder / HEAD_FILE
@@ -84,5 +95,7 @@ class Model:
 
     def fingerprint(self) -> str:
         learnt = HEAD_FILE if self.card.framing else Path(NETWORK_FILE).with_suffix(".bin")
-        weights = (self.folder / learnt).read_bytes()
+        weights = (
+            self.folder / (WEIGHTS_FILE if self.card.runtime == "torch" else learnt)
+        ).read_bytes()
         return hashlib.sha256(self.card.model_dump_json().encode() + weights).hexdigest()

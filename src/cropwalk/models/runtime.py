@@ -1,16 +1,22 @@
 """Running a model: through OpenVINO with no import of torch, or through torch on a GPU."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from safetensors import SafetensorError
 
 from cropwalk.core.card import CARD_FILE, INT8_FILE, NETWORK_FILE, WEIGHTS_FILE
-from cropwalk.core.errors import FileError
+from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.types import Array
 from cropwalk.core.vino import HAS_INT8, Compiled, float_precision, read_graph
 from cropwalk.models.folder import Model
 from cropwalk.nets.classifiers import NETWORKS
+
+if TYPE_CHECKING:
+    from cropwalk.models.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -23,15 +29,38 @@ class Runtime:
     run: Callable[[Array, bool], Array]
     workers: int
     precision: str
+    origin: tuple[Model, str, str] | None = None
+    """The model, the device and the precision of floats, from which a worker starts its own."""
+    cluster: "Cluster | None" = None
+
+    @cached_property
+    def _shipped(self) -> tuple[object, ...]:
+        assert self.origin
+        model, *settings = self.origin
+        return model.folder, model.fingerprint(), *settings, self.precision
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restarted, self._shipped
 
 
-def start(model: Model, device: str | None) -> Runtime:
-    device = (device or "cpu").lower()
+def start(
+    model: Model, device: str | None, floats: str | None = None, cluster: "Cluster | None" = None
+) -> Runtime:
+    device, floats = (device or "cpu").lower(), floats or float_precision()
     is_exported = device == "cpu" and model.card.runtime == "openvino"
-    return _openvino(model) if is_exported else torch_runtime(model, device)
+    runtime = _openvino(model, floats) if is_exported else torch_runtime(model, device)
+    return replace(runtime, origin=(model, device, floats), cluster=cluster)
 
 
-def _openvino(model: Model) -> Runtime:
+@lru_cache(maxsize=3)
+def _restarted(folder: Path, fingerprint: str, device: str, floats: str, precision: str) -> Runtime:
+    runtime = start(model := Model.load(folder), device, floats)
+    if (model.fingerprint(), runtime.precision) != (fingerprint, precision):
+        raise CropwalkError(f"A worker has another {folder}, or can't run it in {precision}.")
+    return runtime
+
+
+def _openvino(model: Model, floats: str) -> Runtime:
     is_int8 = model.card.int8 and HAS_INT8
     path = model.folder / (INT8_FILE if is_int8 else NETWORK_FILE)
     try:
@@ -47,7 +76,7 @@ def _openvino(model: Model) -> Runtime:
         )
     if sizes != [len(card.bands), outputs]:
         raise FileError(path, f"has other bands or classes than {CARD_FILE} lists. Restore both.")
-    precision = "f32" if is_int8 else float_precision()
+    precision = "f32" if is_int8 else floats
     compiled = Compiled(graph, precision)
     return Runtime(compiled, compiled.streams, "int8" if is_int8 else precision)
 

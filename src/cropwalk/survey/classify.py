@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -22,6 +23,10 @@ from cropwalk.ops.answers import Answers, novelty
 from cropwalk.ops.framing import KEPT_PX, framed, framed_size, unframed
 from cropwalk.survey.journal import Journal
 from cropwalk.survey.stream import MANY_WINDOWS
+from cropwalk.survey.sweep import as_given
+
+UNIT_PHOTOS = 32
+"""How many a cluster's worker takes at once."""
 
 
 class Looking:
@@ -36,6 +41,9 @@ class Looking:
         self.model, self.runtime, self.framing = model, runtime, model.card.framing
         self._calibration, self._head = model.card.calibration, model.head()
         self._squares, self._first = (self._head.known**2).sum(axis=1), 2 + len(self._head.bias)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Looking, (self.model, self.runtime)  # A worker reads the head from the folder.
 
     def at(self, pixels: Array, usual: tuple[int, int] | None = None) -> Array:
         """`usual` is a framed size that many photos will have."""
@@ -121,8 +129,15 @@ def classify(
         log.progress.note(f"resumed {len(done)} of {len(matched)} images")
     log.progress.stage("Looking at the photos")
     left = [pair for pair in matched if pair[0].name not in done]
-    with closing(ordered_map(look, left, workers, 4 * workers)) as results:
-        for name, row in log.sifted(results):
+    if cluster := looking.runtime.cluster:
+        units = (left[start : start + UNIT_PHOTOS] for start in range(0, len(left), UNIT_PHOTOS))
+        results = cluster.map(lambda unit: [*ordered_map(look, unit, workers)], units)
+    else:
+        results = ordered_map(lambda pair: [look(pair)], left, workers, 4 * workers)
+    with closing(results):
+        for name, row in log.sifted(
+            as_given(chain.from_iterable(results), [scene for scene, _ in left])
+        ):
             journal.add(name, 0, row, None)
             done.add(name)
             log.progress.update(len(done) / len(matched))

@@ -1,4 +1,4 @@
-"""A detector over many scenes."""
+"""A detector over many scenes, behind any screen."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from cropwalk.models.runtime import Runtime
 from cropwalk.ops import decode
 from cropwalk.survey.found import Found
 from cropwalk.survey.journal import Journal
+from cropwalk.survey.screen import WindowScreen
 from cropwalk.survey.stream import Job, Window
 from cropwalk.survey.sweep import sweep
 
@@ -22,53 +23,57 @@ def detect(
     least: float,
     journal: Journal,
     log: Log,
-) -> list[Found]:
+    screen: WindowScreen | None = None,
+) -> tuple[list[Found], float]:
     """Every object of confidence `least` or more, in each scene that could be read whole.
 
-    Below the model's own threshold, the objects' less likely classes are listed too.
+    Below the model's own threshold, the objects' less likely classes are listed too. Also gives the
+    share of the imagery that was screened out.
     """
 
     def answer(window: Window, patch: Patch) -> Array:
-        return _candidates(window, patch, runtime, card, least)
+        """A first row of no size holds the core's area, and how much of it was screened out."""
+        cells = _owned(window, patch, card.stride_px)
+        head = np.zeros((1, 5 + len(card.classes)))
+        head[0, 4] = cells.sum() * card.stride_px**2 / window.scale.prod()
+        if not (
+            cells.any() and window.is_searched and (not screen or screen.passes(window, patch))
+        ):
+            head[0, 5] = head[0, 4]
+            return head
+        raw = runtime.run(patch.pixels, window.is_one_of_many)
+        found = decode.owned_candidates(raw, card.decoding, card.stride_px, least, cells)
+        found[:, :4] = (found[:, :4] + window.rect[:2] * 2) / np.tile(window.scale, 2)
+        return np.vstack([head, found])
 
-    whole = sweep(jobs, answer, lambda _, found: np.vstack(found), runtime.workers, journal, log)
-    return [
-        Found(
-            job.scene,
-            job.rendering,
-            decode.detections(
-                np.vstack([*journal.parts(job.scene.name)]),
-                job.scene.rect,
-                least,
-                least < card.threshold,
-                card.decoding.suppression,
-            ),
-            journal.pictures(job.scene.name),
+    searched = [job for job in jobs if job.only is None or len(job.only)]
+    sweep(searched, answer, lambda _, found: np.vstack(found), runtime, journal, log)
+    broken, surveyed, areas = {error.path for error in log.skipped}, [], np.zeros(2)
+    for job in jobs:
+        if (scene := job.scene).path in broken:
+            continue
+        unopened = np.array([0] * 4 + [scene.rect.area] * (1 + len(card.classes)))
+        rows = np.vstack([*journal.parts(scene.name)] or [unopened]).astype(float)
+        areas += rows[~rows[:, :4].any(axis=1), 4:6].sum(axis=0)
+        boxes = decode.detections(
+            rows, scene.rect, least, least < card.threshold, card.decoding.suppression
         )
-        for job in whole
-    ]
+        surveyed.append(Found(scene, job.rendering, boxes, journal.pictures(scene.name)))
+    return surveyed, areas[1] / max(areas[0], 1)
 
 
-def _candidates(
-    window: Window, patch: Patch, runtime: Runtime, card: ModelCard, least: float
-) -> Array:
-    """The candidates whose cell is in the window's core, in the scene's pixels.
+def _owned(window: Window, patch: Patch, stride_px: int) -> Array:
+    """The cells of the window's core that have imagery.
 
     Cores share out the cells of one grid, so an object on a seam belongs to one window, which sees
     the whole of it through its halo.
     """
-    stride = card.stride_px
-    owned = decode.cells_of(window.core, window.rect, stride)
+    owned = decode.cells_of(window.core, window.rect, stride_px)
     if patch.valid is not None:
         owned &= (
-            patch.valid.reshape(len(owned), stride, -1)
+            patch.valid.reshape(len(owned), stride_px, -1)
             .any(axis=1)
             .reshape(*owned.shape, -1)
             .any(axis=2)
         )
-    if not owned.any():
-        return np.empty((0, 5 + len(card.classes)))
-    raw = runtime.run(patch.pixels, window.is_one_of_many)
-    found = decode.owned_candidates(raw, card.decoding, stride, least, owned)
-    found[:, :4] = (found[:, :4] + window.rect[:2] * 2) / np.tile(window.scale, 2)
-    return found
+    return owned

@@ -91,5 +91,5 @@ def segment(
         )
         return np.append(header, cv2.imencode(".png", np.hstack(cores))[1])
 
-    whole = sweep(jobs, answer, join, runtime.workers, journal, log)
+    whole = sweep(jobs, answer, join, runtime, journal, log)
     return [Segmented(job.scene, job.rendering, journal) for job in whole]

@@ -21,12 +21,16 @@ ROW_BYTES = 96 * 2**20
 
 @dataclass(frozen=True)
 class Job:
-    """A scene, and how it is cut: into `parts` rows of windows, the units of resuming."""
+    """A scene, and how it is cut: into `parts` rows of windows, the units of resuming.
+
+    A screen may leave `only` these (N, 4) rectangles of it to search.
+    """
 
     scene: Scene
     rendering: Rendering
     window_px: int
     halo_px: int
+    only: Array | None = None
 
     @property
     def parts(self) -> int:
@@ -62,6 +66,14 @@ class Window:
     pieces: list[Patch]
     scale: Array
     image: Rect
+
+    @property
+    def is_searched(self) -> bool:
+        if self.job.only is None:
+            return True
+        rects = self.job.only * np.tile(self.scale, 2)
+        is_touched = (rects[:, :2] < self.core[2:]) & (rects[:, 2:] > self.core[:2])
+        return bool(is_touched.all(axis=1).any())
 
 
 def windows(

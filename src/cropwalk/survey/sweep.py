@@ -1,8 +1,10 @@
 """A network over many scenes: reading overlaps inference, and all is journalled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,23 +13,28 @@ from cropwalk.core.progress import Log
 from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array, Patch
 from cropwalk.imagery import pictures
+from cropwalk.imagery.raster import small_cache
+from cropwalk.imagery.scene import Scene
+from cropwalk.models.runtime import Runtime
 from cropwalk.survey.journal import Journal
 from cropwalk.survey.stream import Job, Window, windows
 
+T = TypeVar("T")
 WINDOWS_AHEAD = 8
+UNIT_PX = 30_000_000
+"""A cluster's worker takes a whole photo at once, or about this much of a mosaic."""
+
+Part: TypeAlias = tuple[str, int, Array, bytes | None]
+"""A row of windows: its image and number, what was found, and a strip of the overview."""
 
 
-def sweep(
-    jobs: Sequence[Job],
-    answer: Callable[[Window, Patch], Array],
-    join: Callable[[Window, list[Array]], Array],
-    workers: int,
-    journal: Journal,
-    log: Log,
-) -> list[Job]:
-    """Journal the `join` of each row of windows' `answer`s. Returns the jobs that are whole."""
+@dataclass(frozen=True)
+class _Sweeper:
+    answer: Callable[[Window, Patch], Array]
+    join: Callable[[Window, list[Array]], Array]
+    runtime: Runtime
 
-    def look(window: Window | FileError) -> tuple[Window, Array, Array | None] | FileError:
+    def _look(self, window: Window | FileError) -> tuple[Window, Array, Array | None] | FileError:
         if isinstance(window, FileError):
             return window
         patch = Patch.joined(window.pieces, window.rect)
@@ -35,24 +42,81 @@ def sweep(
         if pictures.is_large(window.job.scene):
             zoom = pictures.overview_zoom(window.job.scene) / window.scale
             picture = pictures.shrunk(patch, window.core, zoom)
-        return replace(window, pieces=[]), answer(window, patch), picture
+        return replace(window, pieces=[]), self.answer(window, patch), picture
 
-    done = journal.done()
-    total, count = sum(job.parts for job in jobs), len(done)
+    def parts(
+        self, jobs: Sequence[Job], done: Collection[tuple[str, int]]
+    ) -> Generator[Part | FileError, None, None]:
+        found: list[Array] = []
+        strip: list[Array] = []
+        workers = self.runtime.workers
+        stream = windows(jobs, done, readers=max(workers // 2, 1))
+        with closing(ordered_map(self._look, stream, workers, ahead=WINDOWS_AHEAD)) as results:
+            for result in results:
+                if isinstance(result, FileError):
+                    yield result
+                    continue
+                window, answered, picture = result
+                found.append(answered)
+                strip += [] if picture is None else [picture]
+                if window.is_last_of_part:
+                    jpeg = pictures.encode(np.hstack(strip)) if strip and strip[0].size else None
+                    yield window.job.scene.name, window.part, self.join(window, found), jpeg
+                    found, strip = [], []
+
+    def unit(self, unit: tuple[Job, list[int]]) -> list[Part | FileError]:
+        job, wanted = unit
+        others = {(job.scene.name, part) for part in range(job.parts) if part not in wanted}
+        with small_cache():
+            return [*self.parts([job], others)]
+
+
+def _units(
+    jobs: Sequence[Job], done: Collection[tuple[str, int]]
+) -> Iterator[tuple[Job, list[int]]]:
+    for job in jobs:
+        left = [part for part in range(job.parts) if (job.scene.name, part) not in done]
+        each = (
+            max(job.parts * UNIT_PX // job.scene.rect.area, 1) if job.scene.streams else job.parts
+        )
+        yield from ((job, left[start : start + each]) for start in range(0, len(left), each))
+
+
+def as_given(results: Iterable[T | FileError], scenes: Sequence[Scene]) -> Iterator[T | FileError]:
+    """With the user's own paths in the errors, where a worker had absolute ones."""
+    paths = {scene.path.absolute(): scene.path for scene in scenes}
+    for each in results:
+        yield (
+            FileError(paths.get(each.path, each.path), each.reason)
+            if isinstance(each, FileError)
+            else each
+        )
+
+
+def sweep(
+    jobs: Sequence[Job],
+    answer: Callable[[Window, Patch], Array],
+    join: Callable[[Window, list[Array]], Array],
+    runtime: Runtime,
+    journal: Journal,
+    log: Log,
+    stage: str = "Surveying",
+) -> list[Job]:
+    """Journal the `join` of each row of windows' `answer`s. Returns the jobs that are whole."""
+    names, sweeper = {job.scene.name for job in jobs}, _Sweeper(answer, join, runtime)
+    done = {key for key in journal.done() if key[0] in names}
+    total = sum(job.parts for job in jobs)
     if done:
         log.progress.note(f"resumed {len(done)} of {total} parts")
-    log.progress.stage("Surveying")
-    found: list[Array] = []
-    strip: list[Array] = []
-    stream = windows(jobs, done, readers=max(workers // 2, 1))
-    with closing(ordered_map(look, stream, workers, ahead=WINDOWS_AHEAD)) as results:
-        for window, answered, picture in log.sifted(results):
-            found.append(answered)
-            strip += [] if picture is None else [picture]
-            if window.is_last_of_part:
-                jpeg = pictures.encode(np.hstack(strip)) if strip and strip[0].size else None
-                journal.add(window.job.scene.name, window.part, join(window, found), jpeg)
-                found, strip, count = [], [], count + 1
-                log.progress.update(count / total)
+    log.progress.stage(stage)
+    with closing(
+        runtime.cluster.map(sweeper.unit, _units(jobs, done))
+        if runtime.cluster
+        else ([part] for part in sweeper.parts(jobs, done))
+    ) as results:
+        parts = as_given(chain.from_iterable(results), [job.scene for job in jobs])
+        for count, part in enumerate(log.sifted(parts), len(done) + 1):
+            journal.add(*part)
+            log.progress.update(count / total)
     broken = {error.path for error in log.skipped}
     return [job for job in jobs if job.scene.path not in broken]

@@ -1,0 +1,96 @@
+"""Segmenting photos on the side of a run: for their cover, and to mask them to the crop."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cropwalk.core.card import SEGMENTER_FOLDER
+from cropwalk.core.errors import CropwalkError
+from cropwalk.core.progress import Log
+from cropwalk.core.types import Array
+from cropwalk.imagery.find import require_any
+from cropwalk.imagery.scaling import plain_renderings
+from cropwalk.imagery.scene import Scene
+from cropwalk.models import runtime
+from cropwalk.models.folder import Model
+from cropwalk.ops.greenness import is_green
+from cropwalk.survey.journal import held_journal
+from cropwalk.survey.masking import masked
+from cropwalk.survey.matching import renderings_for
+from cropwalk.survey.segment import Segmented, segment
+from cropwalk.survey.stream import Job
+
+NOT_CROP = ("soil", "background", "ground", "bare", "other", "weed", "residue", "土", "背景", "草")
+GREEN_CLASSES = ("other", "green")
+GREEN_PX = 2048
+"""Larger photos are halved until they have at most this many squared pixels."""
+
+
+@dataclass(frozen=True)
+class Canopy:
+    """A segmenter, and which of its `classes` is the `crop`. With no `model`, green is."""
+
+    model: Model | None = None
+    crop: int = 1
+
+    @classmethod
+    def of(cls, folder: Path, crop: str | None) -> "Canopy":
+        model = Model.load(folder).require("--segmenter", "segment")
+        names = [name.casefold() for name in model.card.classes]
+        found = [
+            k
+            for k, name in enumerate(names)
+            if (name == crop.casefold() if crop else not any(word in name for word in NOT_CROP))
+        ]
+        if not crop and len(found) > 1:
+            found = [k for k in found if names[k] in ("wheat", "crop", "小麦")]
+        if len(found) != 1:
+            raise CropwalkError(
+                f"--crop must name the crop among the classes of {folder}: "
+                f"{', '.join(model.card.classes)}."
+            )
+        return cls(model, found[0])
+
+    @classmethod
+    def carried_by(cls, model: Model) -> "Canopy | None":
+        return cls.of(model.folder / SEGMENTER_FOLDER, model.card.crop) if model.card.crop else None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.model.card.classes if self.model else GREEN_CLASSES
+
+    @contextmanager
+    def segmenting(
+        self, scenes: Sequence[Scene], gsd_m: float | None, log: Log
+    ) -> Iterator[list[Segmented]]:
+        if self.model:
+            card, running = self.model.card, runtime.start(self.model, None)
+            matched = renderings_for(scenes, card, gsd_m, None, log)
+            jobs = [Job(*each, card.window_px, card.halo_px) for each in matched]
+        else:
+            running = runtime.Runtime(_green_logits, 2, "exact")
+            pairs = zip(scenes, plain_renderings(scenes), strict=True)
+            jobs = [Job(s, r if s.place else r.within(s, GREEN_PX), 2048, 0) for s, r in pairs]
+        stride_px = self.model.card.stride_px if self.model else 1
+        with tempfile.TemporaryDirectory() as folder, held_journal(Path(folder)) as (journal, _):
+            surveyed = segment(jobs, running, stride_px, journal, log)
+            require_any(surveyed, log)
+            yield surveyed
+
+    def masking(self, surveyed: Sequence[Segmented], log: Log) -> list[Scene]:
+        scenes: list[Scene] = [*log.sifted(masked(each, self.crop) for each in surveyed)]
+        require_any(scenes, log)
+        return scenes
+
+    def masked(self, scenes: Sequence[Scene], gsd_m: float | None, log: Log) -> list[Scene]:
+        with self.segmenting(scenes, gsd_m, log) as surveyed:
+            return self.masking(surveyed, log)
+
+
+def _green_logits(pixels: Array, _: bool) -> Array:
+    green = is_green(pixels)
+    return np.dstack([~green, green])

@@ -1,0 +1,93 @@
+"""A classifier as a detector's first level. It sees pieces as large as its training photos."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cropwalk.core.errors import CropwalkError
+from cropwalk.core.progress import Log
+from cropwalk.core.types import Array, Patch
+from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.view import Rendering, reduced
+from cropwalk.ops.framing import KEPT_PX
+from cropwalk.survey.classify import Looking
+from cropwalk.survey.journal import Journal
+from cropwalk.survey.stream import Job, Window
+from cropwalk.survey.sweep import sweep
+
+DISEASED = re.compile(r"diseas|sick|dead|dying|wilt|damag|infect|infest|病|枯", re.IGNORECASE)
+NEGATED = re.compile(
+    r"^(no|non|not|un|without)[\W_]*(dis|sick|dead|wilt|dam|inf)|无|未", re.IGNORECASE
+)
+WHOLE_WITHIN = 1.5
+"""A photo up to this many times as wide as the training photos is sorted whole."""
+UNKNOWN_PHOTO_PX = 1024
+
+
+def passing(known: Sequence[str], asked: Sequence[str] | None, sought: Sequence[str]) -> list[int]:
+    """The classes `asked` for; else those named like the `sought` objects, or like a disease."""
+    keys, names = (
+        [name.casefold() for name in known],
+        [n.strip().casefold() for n in asked or sought],
+    )
+    found = [
+        k
+        for k, key in enumerate(keys)
+        if key in names or (not asked and DISEASED.search(key) and not NEGATED.search(key))
+    ]
+    if not found or (asked and {*names} - {*keys}):
+        raise CropwalkError(
+            "--screen-classes must name the classes that the screen passes on to the detector. "
+            f"It has {', '.join(known)}."
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class Sorter:
+    """It passes a piece unless it is sure that it is of none of these `classes`."""
+
+    looking: Looking
+    classes: list[int]
+
+    @property
+    def words(self) -> str:
+        card = self.looking.model.card
+        words = f"It passes {', '.join(card.classes[k] for k in self.classes)}, and what is unsure"
+        counts = np.array(card.validation.confusion)
+        if counts.size and (own := counts[self.classes]).any():
+            recall = own[:, self.classes].sum() / own.sum()
+            words += f". On validation it named {recall:.1%} of those {own.sum():,} images so"
+        return words
+
+    def _job(self, scene: Scene, rendering: Rendering) -> Job:
+        side_px = math.sqrt(scene.rect.area)
+        own_px = self.looking.model.card.photo_px or (UNKNOWN_PHOTO_PX if scene.place else side_px)
+        is_whole = side_px <= WHOLE_WITHIN * own_px
+        scale = min(KEPT_PX / (side_px if is_whole else own_px), 1)
+        window_px = max(scene.rect[2:]) + 64 if is_whole else round(own_px * scale)
+        renamed = replace(scene, name=f"/sorted/{scene.name}")  # No image's own name starts so.
+        return Job(renamed, replace(rendering, scale=(scale, scale)), window_px, 0)
+
+    def _judged(self, window: Window, patch: Patch) -> Array:
+        if patch.is_blank:
+            return np.empty((0, 4))
+        row = self.looking.at(reduced(patch.pixels[window.core.within(window.rect)], KEPT_PX))
+        answer = self.looking.answers([row], None)
+        passes = bool(answer.unsure[0] or answer.said[0, self.classes].any())
+        return np.reshape([window.core / np.tile(window.scale, 2)] * passes, (-1, 4))
+
+    def passed(
+        self, matched: Sequence[tuple[Scene, Rendering]], journal: Journal, log: Log
+    ) -> dict[str, Array]:
+        """For each scene that could be read, the (N, 4) rectangles to search."""
+        jobs = [self._job(*each) for each in matched]
+        whole = sweep(
+            jobs, self._judged, lambda _, found: np.vstack(found), self.looking.runtime, journal,
+            log, "Screening",
+        )  # fmt: skip
+        names = [job.scene.name for job in whole]
+        return {name.removeprefix("/sorted/"): np.vstack([*journal.parts(name)]) for name in names}

@@ -24,6 +24,8 @@ from cropwalk.labels.tiles import cut_tiles
 from cropwalk.models import runtime
 from cropwalk.models.folder import Model
 from cropwalk.nets import registry, running
+from cropwalk.nets.architectures import ARCHITECTURES, DEFAULTS
+from cropwalk.nets.network import Spec
 from cropwalk.simulate.forest import PLACE, Forest, forest
 from cropwalk.training.crops import Augmentation, Crops
 from cropwalk.training.quantise import quantised
@@ -40,7 +42,7 @@ def test_the_model_folder(model):
     graphs = ["network", "network-int8"] if card["int8"] else ["network"]
     exported = {f"{graph}.{ending}" for graph in graphs for ending in ("xml", "bin")}
     assert names == {"model.json", "weights.safetensors", *exported}
-    assert (card["format_version"], card["classes"], card["steps"]) == (2, ["dead", "dying"], 250)
+    assert (card["format_version"], card["classes"], card["steps"]) == (3, ["dead", "dying"], 250)
     assert card["gsd_m"] == pytest.approx(0.1, rel=1e-3)
     assert card["validation"]["map50"] > 0.9
 
@@ -239,12 +241,9 @@ def test_augmented_boxes_stay_on_their_objects(tmp_path, bands):
         assert boxes.size_px[0] == pytest.approx(4 * np.sqrt(variance), abs=0.3)
 
 
-@pytest.mark.parametrize(
-    ("task", "name"),
-    [(task, name) for task, names in registry.ARCHITECTURES.items() for name in names],
-)
-def test_every_network_keeps_the_contract(task, name):
-    net = registry.build(task, name, bands=4, classes=3, pretrained=False)
+@pytest.mark.parametrize(("task", "name"), DEFAULTS.items())
+def test_the_default_networks_take_any_size_and_bands(task, name):
+    net = registry.build(ARCHITECTURES[name], Spec(bands=4, classes=3))
     raw = net(torch.zeros(2, 64, 96, 4))
     outputs = 5 + 3 if task == "detect" else 3 * net.stride_px**2
     assert raw.shape == (2, 64 // net.stride_px, 96 // net.stride_px, outputs)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cropwalk.api.options import PathLike
 from cropwalk.core.card import SEGMENTER_FOLDER
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log
@@ -54,6 +55,12 @@ class Canopy:
                 f"{', '.join(model.card.classes)}."
             )
         return cls(model, found[0])
+
+    @classmethod
+    def given(cls, segmenter: PathLike | None, crop: str | None) -> "Canopy | None":
+        if crop and not segmenter:
+            raise CropwalkError("--crop is a class of the --segmenter. Give that too.")
+        return cls.of(Path(segmenter), crop) if segmenter else None
 
     @classmethod
     def carried_by(cls, model: Model) -> "Canopy | None":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias, get_args
 
 from cropwalk.core.card import TaskName
 from cropwalk.core.errors import CropwalkError
+from cropwalk.core.progress import Log
 
 if TYPE_CHECKING:
     from cropwalk.labels.dataset import Reading
@@ -54,3 +55,19 @@ def require_share(**options: float | None) -> None:
     for name, value in options.items():
         if value is not None and not 0 <= value <= 1:
             raise CropwalkError(f"--{name.replace('_', '-')} must be from 0 to 1, but is {value}.")
+
+
+def diseased_classes(known: Sequence[str], classes: Names | None, log: Log) -> list[int]:
+    asked = [classes] if isinstance(classes, str) and classes in known else name_list(classes)
+    numbers = {name.casefold(): k for k, name in enumerate(known)}
+    wanted = set()
+    for name in known if asked is None else asked:
+        k = known.index(name) if name in known else numbers.get(name.strip().casefold())
+        if k is None:
+            raise CropwalkError(
+                f'--classes names "{name}", but the classes are {", ".join(known)}.'
+            )
+        wanted.add(k)
+    hint = " (all classes; --classes chooses)" if asked is None else ""
+    log.note(f"Counted as diseased: {', '.join(known[k] for k in sorted(wanted))}{hint}")
+    return sorted(wanted)

@@ -83,9 +83,7 @@ def train(
             f"--transfer is {' or '.join(TRANSFERS)}, with the --arch of a paper's pretrained "
             f"classifier: {', '.join(name for name, net in NETWORKS.items() if net.backbone)}."
         )
-    if crop and not segmenter:
-        raise CropwalkError("--crop is a class of the --segmenter. Give that too.")
-    canopy = Canopy.of(Path(segmenter), crop) if segmenter else None
+    canopy = Canopy.given(segmenter, crop)
     budget = Budget(minutes or DEFAULT_MINUTES, steps)
     log, out = Log(progress), Path(out)
     how = reading(task or architectures.task_of(arch), labels, label_column, bands, background)

@@ -52,7 +52,7 @@ def _options(
 
 @app.command()
 def demo(out: Out = Path("cropwalk-demo"), overwrite: Overwrite = False) -> None:
-    """Survey a simulated forest and a simulated wheat trial, in about a minute."""
+    """Run all five jobs on simulated scenes, in a minute or two."""
     with running() as progress:
         result = cropwalk.demo(out, overwrite=overwrite, progress=progress)
     say(f"The simulated forest has {', '.join(f'{n} {name}' for name, n in result.truth.items())}")
@@ -60,6 +60,9 @@ def demo(out: Out = Path("cropwalk-demo"), overwrite: Overwrite = False) -> None
     counts = ", ".join(f"{n} {name}" for name, n in result.lodging_truth.items())
     say(f"The simulated trial's lodging is {counts}")
     show_plots(result.lodging)
+    say("The other jobs' reports:")
+    for each in (result.wilt, result.stage, result.weeds, result.spray):
+        say(f"  {each.report}")
 
 
 JOBS = lodging, stage, weeds, spray, wilt

@@ -1,6 +1,7 @@
 """The commands that start from labels."""
 
 import tempfile
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -114,13 +115,17 @@ def train(
 
 
 def study(
-    paper: Annotated[str, Argument(metavar="PAPER", help="lodging")],
+    paper: Annotated[str, Argument(metavar="PAPER", help="lodging, stage, weeds, spray or wilt.")],
     data: Data,
     out: Out,
     minutes: Annotated[float | None, Option(help="For each network. The default is 3.")] = None,
     steps: Steps = None,
     recipe: Recipe = "fast",
     seed: Seed = 0,
+    task: Task = None,
+    classes: Annotated[
+        str | None, Option(metavar="NAMES", help="For wilt: the classes that count as diseased.")
+    ] = None,
     by: By = None,
     group_by: GroupBy = None,
     labels: Labels = None,
@@ -133,10 +138,12 @@ def study(
     options = dict(locals())
     with running() as progress:
         result = cropwalk.study(**options, progress=progress)
-    say(f"{'accuracy':>10}{'F1':>10}{'seconds':>10}  model")
-    for trial in result.trials:
-        accuracy, f1 = trial.scores.accuracy or 0, trial.scores.f1 or 0
-        say(f"{accuracy:10.3f}{f1:10.3f}{trial.seconds:10.0f}  {trial.model}")
+    for experiment, trials in groupby(result.trials, lambda trial: trial.experiment):
+        for number, trial in enumerate(trials):
+            key, name = trial.main
+            if not number:
+                say(f"{name:>10}{'seconds':>10}  {experiment}")
+            say(f"{getattr(trial.scores, key) or 0:10.3f}{trial.seconds:10.0f}  {trial.model}")
     say(f"Table:  {result.table}")
     say(f"Report: {result.report}")
     finish(result)

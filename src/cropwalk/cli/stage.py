@@ -1,2 +1,48 @@
-def stage() -> None:
-    raise NotImplementedError
+"""`cropwalk stage`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import cropwalk
+from cropwalk.cli.console import finish, running, say
+from cropwalk.cli.options import Crop, Segmenter, with_options_of
+from cropwalk.cli.using import predict
+
+MOST_LINES = 20
+
+
+def show_stages(result: "cropwalk.Stages") -> None:
+    say(f"Read {len(result.photos):,} photo(s), of {len(result.visits):,} field(s) and date(s)")
+    for visit in result.visits[:MOST_LINES]:
+        cover = ", ".join(f"{name} {share:.0%}" for name, share in visit.cover.items())
+        label = visit.label and visit.label + " (unsure)" * visit.unsure
+        say("  " + "  ".join(filter(None, (visit.field, visit.date, label, cover))))
+    say(f"Table:  {result.table}")
+    say(f"Fields: {result.folder / 'fields.csv'}")
+    say(f"Report: {result.report}")
+
+
+@with_options_of(predict, "screen", "screen_classes")
+def stage(
+    *,
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="A classifier or detector of stages.")
+    ] = None,
+    segmenter: Segmenter = None,
+    crop: Crop = None,
+    order: Annotated[
+        str | None, Option(metavar="NAMES", help="The stages, first to last, if names don't tell.")
+    ] = None,
+    field_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of metadata.csv that names the field.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Each canopy photo's cover and growth stage, and each field's season."""
+    given = dict(locals())
+    with running() as progress:
+        result = cropwalk.stage(**given.pop("options"), **given, progress=progress)
+    show_stages(result)
+    finish(result)

@@ -15,7 +15,14 @@ from cropwalk.api.results import Prediction
 from cropwalk.api.train import Training, train
 from cropwalk.core.folders import os_errors, refuse_occupied
 from cropwalk.core.progress import Progress
+from cropwalk.jobs.demo_spray import demo_spray
+from cropwalk.jobs.demo_stage import demo_stage
+from cropwalk.jobs.demo_weeds import demo_weeds
 from cropwalk.jobs.lodging import lodging
+from cropwalk.jobs.spray import Spray
+from cropwalk.jobs.stage import Stages
+from cropwalk.jobs.weeds import Weeds
+from cropwalk.jobs.wilt import Trees, wilt
 from cropwalk.nets.weights import BACKBONE, MissingBackboneError
 from cropwalk.simulate import trial
 from cropwalk.simulate.forest import CLASSES, forest
@@ -25,7 +32,8 @@ from cropwalk.simulate.forest import CLASSES, forest
 class Demo:
     """The forest's model, its survey, and the `truth`: how many trees of each class there are.
 
-    Then the same for the wheat trial: its plots with their `lodging`, and `lodging_truth`.
+    Then the same for the wheat trial: its plots with their `lodging`, and `lodging_truth`. The other
+    fields are the results of the jobs of those names.
     """
 
     training: Training
@@ -33,6 +41,10 @@ class Demo:
     truth: dict[str, int]
     lodging: Plots
     lodging_truth: dict[str, int]
+    wilt: Trees
+    stage: Stages
+    weeds: Weeds
+    spray: Spray
 
 
 def demo(
@@ -42,7 +54,7 @@ def demo(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Demo:
-    """Simulate two forests and two trials in `out`; train on one of each, and survey the other.
+    """Run each of the five jobs in `out`: train on one simulated scene, and survey another.
 
     The forest's model trains for `minutes`.
     """
@@ -69,7 +81,16 @@ def demo(
         fit = partial(fit, pretrained=False, steps=80)
     prediction = predict(training.folder, mosaic, out / "survey", overwrite=True, progress=progress)
     truth = dict(zip(CLASSES, np.bincount(stand.trees.label).tolist(), strict=True))
-    return Demo(training, prediction, truth, *_lodging(out / "lodging", fit, progress))
+    return Demo(
+        training,
+        prediction,
+        truth,
+        *_lodging(out / "lodging", fit, progress),
+        wilt(mosaic, out / "wilt", model=training.folder, overwrite=True, progress=progress),
+        demo_stage(out / "stage", fit, progress),
+        demo_weeds(out / "weeds", fit, progress)[0],
+        demo_spray(out / "spray", fit if training.card.pretrained else None, progress)[0],
+    )
 
 
 def _lodging(

@@ -1,5 +1,147 @@
-class Stages: ...
+"""`stage`: canopy photos in; each one's cover and growth stage, and each field's season, out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cropwalk.api.canopy import Canopy
+from cropwalk.api.options import Names, PathLike, name_list, paths
+from cropwalk.api.results import Results
+from cropwalk.api.survey_options import SurveyOptions
+from cropwalk.api.surveying import surveying_scenes
+from cropwalk.api.zoning import Zoning
+from cropwalk.core.errors import CropwalkError
+from cropwalk.core.folders import os_errors
+from cropwalk.core.progress import Log, Progress
+from cropwalk.core.types import Array
+from cropwalk.imagery.find import inspect_all, named_images
+from cropwalk.imagery.raster import small_cache
+from cropwalk.jobs.stage_files import Season, write_season
+from cropwalk.jobs.stage_reading import Readings, read_stages
+from cropwalk.labels import seasons
+from cropwalk.models.folder import Model
+from cropwalk.outputs.stage_report import StageRow
+from cropwalk.survey.journal import fingerprint, open_journal
+from cropwalk.survey.segment import Segmented
+
+_NO_MODEL = (
+    "There is no --model, so the photos have cover but no stage. To make one, sort photos into "
+    "folders named by stage, and run: cropwalk train FOLDER -o model"
+)
 
 
-def stage() -> Stages:
-    raise NotImplementedError
+@dataclass(frozen=True)
+class Stages(Results):
+    """Each photo's row by its name, and a row for each field on each date."""
+
+    photos: Mapping[str, StageRow]
+    visits: tuple[StageRow, ...]
+
+
+def stage(
+    inputs: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    model: PathLike | None = None,
+    segmenter: PathLike | None = None,
+    crop: str | None = None,
+    order: Names | None = None,
+    field_column: str | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Stages:
+    """Covers come from the `model`'s own segmenter, else `segmenter`, else the colour green.
+
+    The other options are `predict`'s.
+    """
+    log, out, settings = Log(progress), Path(out), SurveyOptions(**options)
+    loaded = _stage_model(Path(model)) if model else None
+    canopy = _canopy(loaded, segmenter, crop)
+    stages = _stages(loaded, name_list(order), log)
+    zoning = Zoning.read(settings.zones, settings.crs, log)
+    with os_errors(out), small_cache():
+        files = named_images(paths(inputs))
+        scenes = inspect_all(files, settings.band_names, log)
+        zoning.check(scenes)
+        names = [scene.name for scene in scenes]
+        days = [day.isoformat() if day else "" for day in seasons.dates(files, scenes)]
+        fields = seasons.fields(files, names, field_column, log)
+        when = dict(zip(names, zip(fields, days, strict=True), strict=True))
+        more = "stage", canopy.model and canopy.model.fingerprint(), canopy.crop, stages, when
+        with (
+            canopy.segmenting(scenes, settings.gsd, log) as surveyed,
+            _run(loaded, canopy, files, surveyed, out, settings, log, more) as (read, folder),
+        ):
+            kept, readings, is_unfamiliar = read
+            segmented = {each.scene.name: each for each in surveyed}
+            season = Season(
+                [segmented[name] for name in kept], [when[name] for name in kept], canopy,
+                loaded.card if loaded else None, stages, readings, is_unfamiliar,
+            )  # fmt: skip
+            photos, visits = write_season(folder, season, zoning)
+    return Stages(out, photos, visits, notes=log.notes, skipped=log.skipped)
+
+
+def _stage_model(folder: Path) -> Model:
+    model = Model.load(folder)
+    if model.card.task == "segment":
+        raise CropwalkError(
+            f"{folder} is a segmenter, which gives cover but no stage. Give it as --segmenter. "
+            "A --model is trained on folders of photos named by stage, or on boxes."
+        )
+    if model.card.calibration and model.card.calibration.kind not in ("one", "ordered"):
+        raise CropwalkError(
+            f"{folder} gives a number or several labels, but a photo has one stage. "
+            "Train it again on one stage to each photo, with --order FIRST,...,LAST."
+        )
+    return model
+
+
+def _canopy(model: Model | None, segmenter: PathLike | None, crop: str | None) -> Canopy:
+    if model and (carried := Canopy.carried_by(model)):
+        if segmenter or crop:
+            raise CropwalkError(f"{model.folder} has its own segmenter. Leave that and --crop out.")
+        return carried
+    return Canopy.given(segmenter, crop) or Canopy()
+
+
+def _stages(model: Model | None, order: Sequence[str] | None, log: Log) -> list[int] | None:
+    """The model's classes from first to last, if that is known."""
+    if not model:
+        log.note(_NO_MODEL)
+        return None
+    card = model.card
+    if not order and card.calibration and card.calibration.kind == "ordered":
+        return [*range(len(card.classes))]
+    if (found := seasons.in_order(card.classes, order)) is None:
+        log.note("The order of the stages is unknown. For the chart, give it with --order")
+    return found
+
+
+@contextmanager
+def _run(
+    model: Model | None,
+    canopy: Canopy,
+    files: Mapping[str, Path],
+    surveyed: Sequence[Segmented],
+    out: Path,
+    options: SurveyOptions,
+    log: Log,
+    more: object,
+) -> Iterator[tuple[tuple[list[str], Readings | None, Array], Path]]:
+    """What `read_stages` gives, and the folder to write the results into."""
+    scenes = [each.scene for each in surveyed]
+    if model:
+        scenes = canopy.masking(surveyed, log) if model.card.crop else scenes
+        with surveying_scenes(model, files, scenes, out, options, log, more) as survey:
+            read = read_stages(survey)
+            with survey.publishing() as folder:
+                yield read, folder
+        return
+    run = fingerprint(files, more, options.band_names, options.gsd, options.crs, str(options.zones))
+    with open_journal(out, run, options.overwrite) as journal, journal.publishing() as folder:
+        yield ([scene.name for scene in scenes], None, np.zeros(len(scenes), bool)), folder

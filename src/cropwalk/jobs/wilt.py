@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from cropwalk.api.options import Names, PathLike, name_list, paths, require_positive
+from cropwalk.api.options import (
+    Names,
+    PathLike,
+    diseased_classes,
+    paths,
+    require_positive,
+)
 from cropwalk.api.results import Results
 from cropwalk.api.survey_options import SurveyOptions
 from cropwalk.api.surveying import surveying_scenes
@@ -88,7 +94,10 @@ def wilt(
         )
     loaded = _detector(model)
     names = loaded.card.classes
-    wanted, zoning = _diseased(names, classes, log), Zoning.read(settings.zones, settings.crs, log)
+    wanted, zoning = (
+        diseased_classes(names, classes, log),
+        Zoning.read(settings.zones, settings.crs, log),
+    )
     with os_errors(out):
         files = named_images(paths(inputs))
         # The terrain model often lies among the photos, and is no image to search.
@@ -134,22 +143,6 @@ def _detector(model: PathLike | None) -> Model:
             "  cropwalk wilt INPUT -o OUT --model model"
         )
     return Model.load(Path(model)).require("wilt", "detect")
-
-
-def _diseased(known: Sequence[str], classes: Names | None, log: Log) -> list[int]:
-    asked = [classes] if isinstance(classes, str) and classes in known else name_list(classes)
-    numbers = {name.casefold(): k for k, name in enumerate(known)}
-    wanted = set()
-    for name in known if asked is None else asked:
-        k = known.index(name) if name in known else numbers.get(name.strip().casefold())
-        if k is None:
-            raise CropwalkError(
-                f'--classes names "{name}", but the model\'s classes are {", ".join(known)}.'
-            )
-        wanted.add(k)
-    hint = " (all of the model's classes; --classes chooses)" if asked is None else ""
-    log.note(f"Counted as diseased: {', '.join(known[k] for k in sorted(wanted))}{hint}")
-    return sorted(wanted)
 
 
 def _note_assumptions(found: Census, gps_error: float | None, log: Log) -> None:

@@ -10,7 +10,7 @@ from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Boxes
 from cropwalk.imagery.scene import Scene
-from cropwalk.labels import polygons
+from cropwalk.labels import box_masks, polygons
 from cropwalk.labels.items import Dataset, Labelled, spellings
 from cropwalk.labels.layout import Layout
 from cropwalk.labels.sheet import Sheet, require_size
@@ -49,7 +49,7 @@ def read(
 
     used = np.unique(Boxes.joined([item.boxes for item in items]).label)
     classes = [classes[k] for k in used]
-    if task == "segment" and classes:
+    if task == "segment" and classes and any(any(sheet.outlines) for sheet in every):
         drawn = [max(found[i.scene.name], key=lambda s: any(s.outlines)) for i in items]
         background = background or polygons.background_for(classes, log)
         items, classes = polygons.painted(items, drawn, classes, background)
@@ -61,6 +61,8 @@ def read(
             if task == "classify"
             else replace(item, boxes=Boxes.of(item.boxes.xyxy_px, label))
         )
+    if task == "segment" and classes:
+        items, classes = box_masks.from_boxes(items, classes, log)
     return Dataset(tuple(items), tuple(classes), task, layout)
 
 

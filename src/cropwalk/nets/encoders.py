@@ -1,5 +1,6 @@
 """Whole ImageNet networks as the trunks of the papers' detectors and segmenters."""
 
+import logging
 from collections.abc import Sequence
 
 import timm
@@ -13,6 +14,9 @@ VGG16 = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 """The width and the number of convolutions of each stage."""
 FROZEN_VGG_LAYERS = 17
 """Three stages, which hold two thirds of the work."""
+
+# timm would warn of the classifier's weights, which an encoder has no use for.
+logging.getLogger("timm.models._builder").addFilter(lambda said: "Unexpected keys" not in said.msg)
 
 
 class Encoder(nn.Module):

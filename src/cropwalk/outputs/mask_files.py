@@ -76,6 +76,17 @@ def _write_mask(path: Path, each: Segmented, classes: Sequence[str]) -> Array:
     return pixels[: len(classes)]
 
 
+def write_masks(
+    folder: Path, surveyed: Sequence[Segmented], classes: Sequence[str], pixel_m2: Array
+) -> Cover:
+    scenes = [each.scene for each in surveyed]
+    suffixes = [".tif" if s.place or pictures.is_large(s) else ".png" for s in scenes]
+    names = mirrored_names("masks", scenes, suffixes)
+    pairs = zip(names, surveyed, strict=True)
+    pixels = np.array([_write_mask(folder / name, each, classes) for name, each in pairs])
+    return Cover(names, pixels, pixels * pixel_m2[:, None])
+
+
 def write_cover(
     folder: Path,
     surveyed: Sequence[Segmented],
@@ -84,12 +95,10 @@ def write_cover(
     crs: str | None = None,
 ) -> Cover:
     """The masks, the table, and for images with a place their outlines with the cover."""
-    scenes = [each.scene for each in surveyed]
-    suffixes = [".tif" if s.place or pictures.is_large(s) else ".png" for s in scenes]
-    names = mirrored_names("masks", scenes, suffixes)
-    pairs = zip(names, surveyed, strict=True)
-    pixels = np.array([_write_mask(folder / name, each, classes) for name, each in pairs])
-    cover = Cover(names, pixels, pixels * pixel_m2[:, None])
+    scenes, cover = (
+        [each.scene for each in surveyed],
+        write_masks(folder, surveyed, classes, pixel_m2),
+    )
     columns = {
         "image": np.repeat(np.array([scene.name for scene in scenes], object), len(classes)),
         "label": np.tile(np.array(classes, object), len(scenes)),

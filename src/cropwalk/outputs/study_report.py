@@ -9,19 +9,28 @@ from cropwalk.core.scores import Record, Scores
 from cropwalk.outputs.page import write_page
 from cropwalk.outputs.table import write_table
 
-METRICS = ("accuracy", "precision", "recall", "f1")
+METRICS = ("accuracy", "precision", "recall", "f1", "iou", "miou", "map50", "map50_95")
 
 
 class Trial(Record):
-    """One model of a study."""
+    """One model of a study. `said` has its answers for the sheet of predictions."""
 
     experiment: str
     model: str
     pretrained: bool = False
     steps: int = 0
     seconds: float
+    scoring_s: float | None = None
+    said: tuple[str, ...] = ()
     scores: Scores
     history: tuple[Checkpoint, ...] = ()
+
+    @property
+    def main(self) -> tuple[str, str]:
+        """The key and the name of the score that models are compared by."""
+        if self.scores.unit == "boxes":
+            return "map50", "mAP50"
+        return ("f1", "Mean F1") if self.scores.miou is None else ("miou", "Mean IoU")
 
 
 def _rows(trial: Trial, condition: str) -> Iterator[tuple[object, ...]]:
@@ -34,6 +43,8 @@ def _rows(trial: Trial, condition: str) -> Iterator[tuple[object, ...]]:
             trial.steps,
             round(trial.seconds, 1),
         )
+        if trial.scoring_s and not ending:
+            yield *cost, "scoring seconds", round(trial.scoring_s, 2)
         for name, row in [("", scores), *scores.by_class.items()]:
             for metric in METRICS:
                 if (value := getattr(row, metric, None)) is not None:
@@ -41,7 +52,13 @@ def _rows(trial: Trial, condition: str) -> Iterator[tuple[object, ...]]:
 
 
 def write(
-    folder: Path, title: str, trials: Sequence[Trial], condition: str, held_out: str, log: Log
+    folder: Path,
+    title: str,
+    trials: Sequence[Trial],
+    condition: str,
+    held_out: str,
+    sheet: Sequence[tuple[str, bytes]],
+    log: Log,
 ) -> None:
     names = "experiment", "model", "pretrained", "steps", "seconds", "metric", "value"
     columns = zip(*(row for trial in trials for row in _rows(trial, condition)), strict=True)
@@ -53,5 +70,6 @@ def write(
         trials=trials,
         condition=condition,
         held_out=held_out,
+        sheet=sheet,
         log=log,
     )

@@ -13,28 +13,81 @@ from cropwalk.core.progress import Log
 from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array
 from cropwalk.imagery import pictures
+from cropwalk.imagery.find import inspect
 from cropwalk.imagery.scaling import plain_renderings
+from cropwalk.imagery.thermogram import TARGET, Thermogram, reference_for
+from cropwalk.imagery.view import Rendering
 from cropwalk.labels import copies, folds, keys
-from cropwalk.labels.groups import grouped_by
+from cropwalk.labels.conditions import as_temperatures
+from cropwalk.labels.groups import Grouping, grouped_by
 from cropwalk.labels.items import Dataset
 from cropwalk.labels.targets import is_measured
 from cropwalk.ops.framing import KEPT_PX
+from cropwalk.outputs import temperatures
 from cropwalk.outputs.table import write_table
 from cropwalk.studies.tables import Paper
+
+MOST_SHOWN = 24
+
+
+@dataclass(frozen=True)
+class Source:
+    """The user's data set: how each image is shown, its group, and its condition if it has one."""
+
+    dataset: Dataset
+    renderings: list[Rendering]
+    grouping: Grouping
+    values: list[str] | None
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, by: str | None, group_by: str | None, labels: Path | None, log: Log
+    ) -> "Source":
+        scenes = [item.scene for item in dataset.items]
+        renderings, names = plain_renderings(scenes), [scene.name for scene in scenes]
+        prints = copies.prints(scenes, renderings, log)
+        values = keys.values(by, names, dataset.layout, labels, log) if by else None
+        return cls(
+            dataset, renderings, grouped_by(group_by, scenes, prints, dataset, labels, log), values
+        )
+
+    def stem(self, row: int, number: int) -> str:
+        """A name that keeps the sequence, and keeps the copies of one image in one fold."""
+        return f"{self.grouping.place[self.grouping.unit[row]]:07}_aug{number}"
+
+
+def own_test(dataset: Dataset) -> tuple[Array, str] | None:
+    """Which images are in the data set's `test` or else `val` split, and that in words."""
+    splits = np.array([item.split or "" for item in dataset.items])
+    own = [name for name in ("test", "val") if 0 < (splits == name).sum() < len(splits)]
+    return (splits == own[0], f"the data set's {own[0]} split") if own else None
 
 
 @dataclass(frozen=True)
 class Staged:
-    """The files in `folder`, each with its class, its condition and its unit of resampling."""
+    """Files, each with its first class, its classes' names, condition and unit of resampling."""
 
-    folder: Path
     classes: tuple[str, ...]
     paths: list[Path]
     labels: Array
+    names: list[str]
     conditions: Array
     resampled: Array
     is_test: Array
     held_out: str
+
+    @property
+    def shown(self) -> list[int]:
+        """Some test images of every class, for a sheet of predictions."""
+        rows = np.flatnonzero(self.is_test)
+        rows = rows[np.argsort(self.labels[rows], kind="stable")]
+        return [*rows[:: -(-len(rows) // MOST_SHOWN)]]
+
+    def pixels(self, row: int) -> Array:
+        (scene,) = as_temperatures([inspect(self.paths[row], self.paths[row].name)], Log())
+        if isinstance(scene, Thermogram):
+            return temperatures.picture(scene.overview())
+        return np.asarray(Image.open(scene.path))
 
 
 def _reduced(pixels: Array, factor: float) -> Array:
@@ -46,58 +99,38 @@ def _reduced(pixels: Array, factor: float) -> Array:
     return cv2.resize(small, size.tolist(), interpolation=cv2.INTER_CUBIC)
 
 
-def stage(
-    dataset: Dataset,
-    paper: Paper,
-    folder: Path,
-    by: str | None,
-    group_by: str | None,
-    labels: Path | None,
-    log: Log,
-) -> Staged:
+def stage(source: Source, paper: Paper, folder: Path, log: Log) -> Staged:
     """The data set's `test` or else `val` split is scored. Without one, a fold is held out."""
-    items = dataset.items
-    if any(len(item.tags) != 1 for item in items) or is_measured(dataset):
+    dataset, grouping, values = source.dataset, source.grouping, source.values
+    items, most = dataset.items, 1 if paper.entries[0].classical else len(dataset.classes)
+    if any(not 1 <= len(item.tags) <= most for item in items) or is_measured(dataset):
         raise CropwalkError(f"This study needs one class to each image in {dataset.layout.folder}.")
     scenes, tags = [item.scene for item in items], np.array([item.tags[0] for item in items])
-    renderings = plain_renderings(scenes)
-    grouping = grouped_by(
-        group_by, scenes, copies.prints(scenes, renderings, log), dataset, labels, log
-    )
-    splits = np.array([item.split or "" for item in items])
-    if own := [name for name in ("test", "val") if 0 < (splits == name).sum() < len(items)]:
-        is_test, held_out = splits == own[0], f"the data set's {own[0]} split"
-        is_used = np.ones(len(items), bool)
+    if own := own_test(dataset):
+        (is_test, held_out), is_used = own, np.ones(len(items), bool)
     else:
         every = folds.cross_folds(grouping, tags)
         if not len(every.held):
             raise CropwalkError(f"{dataset.layout.folder} has too few different images to study.")
         best = int(every.held.sum(axis=1).argmax())
-        is_test, is_used, held_out = (
-            every.held[best],
-            every.held[best] | every.taught[best],
-            every.words,
-        )
-    values = (
-        keys.values(by, [scene.name for scene in scenes], dataset.layout, labels, log)
-        if by
-        else None
-    )
+        is_test, held_out = every.held[best], every.words
+        is_used = is_test | every.taught[best]
 
     def copied(row: int) -> Sequence[tuple[int, Path, str]] | FileError:
+        scene, made = scenes[row], []
+        reductions = {values[row]: 1.0} if values else paper.reductions or {"": 1}
+        (split := folder / ("test" if is_test[row] else "train")).mkdir(parents=True, exist_ok=True)
         try:
-            pixels = pictures.in_8_bits(renderings[row].whole(scenes[row], KEPT_PX))
+            if isinstance(scene, Thermogram):  # Temperatures stay temperatures.
+                with scene.measured() as level:
+                    path = split / f"{source.stem(row, row)}.tif"
+                    temperatures.write_celsius(path, scene, level)
+                return [(row, path, next(iter(reductions)))]
+            pixels = pictures.in_8_bits(source.renderings[row].whole(scene, KEPT_PX))
         except FileError as error:
             return error
-        made = []
-        reductions = {values[row]: 1.0} if values else paper.reductions or {"": 1}
         for number, (condition, factor) in enumerate(reductions.items()):
-            # The name keeps the sequence, and keeps the copies of one image in one fold.
-            name = (
-                f"{grouping.place[grouping.unit[row]]:07}_aug{row * len(reductions) + number}.png"
-            )
-            path = folder / ("test" if is_test[row] else "train") / name
-            path.parent.mkdir(exist_ok=True)
+            path = split / f"{source.stem(row, row * len(reductions) + number)}.png"
             Image.fromarray(_reduced(pixels, factor)).save(path, compress_level=1)
             made.append((row, path, condition))
         return made
@@ -107,10 +140,10 @@ def stage(
     resampled = np.zeros(len(rows), int)
     resampled[is_test[rows]] = grouping.resampled_among(np.array(rows)[is_test[rows]])
     staged = Staged(
-        folder,
         dataset.classes,
         paths,
         tags[rows],
+        [";".join(dataset.classes[k] for k in items[row].tags) for row in rows],
         np.array(conditions),
         resampled,
         is_test[rows],
@@ -118,9 +151,14 @@ def stage(
     )
     columns: dict[str, Iterable[object]] = {
         "image": [path.relative_to(folder).as_posix() for path in paths],
-        "label": [dataset.classes[k] for k in staged.labels],
+        "label": staged.names,
         "condition": conditions,
         "group": np.where(staged.is_test, resampled, grouping.group[rows]),
     }
+    if len(thermal := [s for s in scenes if isinstance(s, Thermogram)]) == len(scenes):
+        band = reference_for(thermal, log)
+        columns["target_c" if band == TARGET else "air_c"] = [
+            thermal[r].reference_c(band) for r in rows
+        ]
     write_table(folder / "metadata.csv", columns)
     return staged

@@ -27,17 +27,17 @@ WHOLE_WITHIN = 1.5
 UNKNOWN_PHOTO_PX = 1024
 
 
+def is_disease(name: str) -> bool:
+    return bool(DISEASED.search(name) and not NEGATED.search(name))
+
+
 def passing(known: Sequence[str], asked: Sequence[str] | None, sought: Sequence[str]) -> list[int]:
     """The classes `asked` for; else those named like the `sought` objects, or like a disease."""
     keys, names = (
         [name.casefold() for name in known],
         [n.strip().casefold() for n in asked or sought],
     )
-    found = [
-        k
-        for k, key in enumerate(keys)
-        if key in names or (not asked and DISEASED.search(key) and not NEGATED.search(key))
-    ]
+    found = [k for k, key in enumerate(keys) if key in names or (not asked and is_disease(key))]
     if not found or (asked and {*names} - {*keys}):
         raise CropwalkError(
             "--screen-classes must name the classes that the screen passes on to the detector. "

@@ -1,0 +1,190 @@
+"""The papers' networks: their formulas, and the contract that every architecture keeps."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import with_card, write_photo
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cropwalk
+from cropwalk.models import runtime
+from cropwalk.models.folder import Model
+from cropwalk.nets import registry
+from cropwalk.nets.architectures import ARCHITECTURES, DEFAULTS
+from cropwalk.nets.backbone import backbone_for
+from cropwalk.nets.classifiers import NETWORKS
+from cropwalk.nets.network import Spec
+from cropwalk.nets.paper_classifiers import divergence
+from cropwalk.ops import anchors
+from cropwalk.ops.boxes import iou
+from cropwalk.ops.suppression import distance_penalty, nms, soft_nms
+from cropwalk.simulate import season
+from cropwalk.simulate.forest import forest
+from cropwalk.training import lessons, loop
+from cropwalk.training.losses import iou_and_giou
+
+NINE = tuple((10.0 * n, 10.0 * n) for n in range(1, 10))
+SMALL_TRUNK = "test_resnet.r160_in1k"
+
+
+@pytest.mark.parametrize(("without", "more"), [((), 35_680), (("attention",), 0)])
+def test_yolov5_has_the_papers_number_of_weights(without, more):
+    with torch.device("meta"):
+        net = registry.build(ARCHITECTURES["yolov5-ca"], Spec(3, 2, without=without, anchors=NINE))
+    assert sum(each.numel() for each in net.parameters()) == 7_047_360 + 2_697 * 7 + more
+
+
+def test_giou_diou_and_kl_have_their_known_values():
+    a, b = np.array([[0.0, 0, 2, 2]]), np.array([[1.0, 1, 3, 3]])
+    found = iou_and_giou(torch.tensor(a), torch.tensor(b))
+    assert [each.item() for each in found] == pytest.approx([0.142857, -0.079365], abs=1e-6)
+    assert iou(a, b) - distance_penalty(a, b) == pytest.approx(0.031746, abs=1e-6)
+    pair, scores = np.vstack([a, b]), np.array([0.9, 0.8])
+    assert (len(nms(pair, scores, 0.1)), len(nms(pair, scores, 0.1, by_distance=True))) == (1, 2)
+    assert divergence(torch.tensor(1.0), torch.tensor(4.0).log()) == pytest.approx(
+        1.30685, abs=1e-5
+    )
+
+
+def test_soft_nms_lowers_a_score_by_its_known_value():
+    kept, scores = soft_nms(np.array([[0.0, 0, 2, 1], [0, 0, 2, 2]]), np.array([0.8, 0.9]))
+    assert (kept.tolist(), scores.round(5).tolist()) == ([1, 0], [0.9, 0.48522])
+
+
+@given(st.integers(0, 2**32), st.integers(0, 40))
+def test_soft_nms_is_the_plain_loop(seed, count):
+    rng = np.random.default_rng(seed)
+    corner = rng.uniform(0, 60, (count, 2))
+    boxes, scores = np.hstack([corner, corner + rng.uniform(5, 30, (count, 2))]), rng.random(count)
+    left, expected = scores.copy(), np.zeros(count)
+    while count and left[best := left.argmax()] >= 0.001:
+        overlap = iou(boxes, boxes[best])
+        expected[best], left = (
+            left[best],
+            left * np.exp(-((overlap * (overlap >= 0.01)) ** 2) / 0.5),
+        )
+        left[best] = 0
+    found = np.zeros(count)
+    kept, lowered = soft_nms(boxes, scores)
+    found[kept] = lowered
+    assert found == pytest.approx(expected)
+
+
+def test_anchors_are_the_clusters_means():
+    sizes = np.array([[10, 20], [12, 22], [100, 50], [104, 54], [40, 40]])
+    assert anchors.fitted(sizes, 3, 0).tolist() == [[11, 21], [40, 40], [102, 52]]
+
+
+@given(st.integers(0, 2**32), st.integers(1, 30))
+def test_anchors_repeat_for_a_seed_and_none_is_empty(seed, count):
+    sizes = np.random.default_rng(seed).integers(8, 12, (count, 2))
+    found = anchors.fitted(sizes, 9, seed)
+    assert (found == anchors.fitted(sizes, 9, seed)).all()
+    assert found.shape == (9, 2)
+    assert sizes.min() <= found.min() <= found.max() <= sizes.max()
+
+
+def test_a_box_goes_to_alike_anchors_in_its_cell_and_the_two_nearest():
+    priors = anchors.laid(64, 64, ((10.0, 10.0), (50.0, 50.0), (90.0, 90.0)))
+    _, rows = anchors.matched(np.array([[13.0, 26, 23, 36]]), priors)
+    assert sorted(priors[rows, :3].tolist()) == [[1, 3, 8], [2, 3, 8], [2, 4, 8]]
+    centre, size = anchors.centre_and_size(np.full((1, 4), 0.5), priors[rows[1:2]])
+    assert (centre.tolist(), size.tolist()) == ([[20, 28]], [[10, 10]])
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """A tiny set for each task."""
+    folder = tmp_path_factory.mktemp("tiny")
+    for seed in range(6):
+        stand = forest(176, 176, seed, damaged=0.6)
+        write_photo(folder / f"detect/{seed}.png", stand.pixels)
+        stand.save_labels(folder / f"detect/{seed}.csv", f"{seed}.png")
+    for number in range(24):
+        pixels = season.canopy(number % 3, number, 64)[0]
+        write_photo(folder / f"classify/{season.STAGES[number % 3]}/{number}.png", pixels)
+    season.masks(folder / "segment", 2)
+    return folder
+
+
+def assert_runs_as_in_torch(folder, copy):
+    model, pixels = Model.load(with_card(folder, copy, int8=False)), forest(144, 80, 9).pixels
+    exported = runtime.start(model, None, "f32").run(pixels, False)
+    own = runtime.torch_runtime(model, "cpu").run(pixels, False)
+    assert exported.shape == own.shape
+    assert np.abs(exported - own).mean() <= 0.01 * own.std()
+
+
+@pytest.mark.parametrize("name", [n for n in ARCHITECTURES if n not in DEFAULTS.values()])
+def test_a_detector_or_segmenter_learns_saves_loads_and_runs_as_in_torch(
+    name, data, tmp_path, monkeypatch
+):
+    design = ARCHITECTURES[name]
+    trunk = SMALL_TRUNK if design.backbone and design.lesson != "listed" else design.backbone
+    monkeypatch.setitem(
+        ARCHITECTURES, name, replace(design, width=0.03, backbone=trunk, slowness=1)
+    )
+    course = lessons.COURSES[design.lesson]
+    small = replace(course.fast.augmentation, crop_px=96 if design.task == "detect" else 64)
+    quick = replace(course.fast, augmentation=small, scratch_rate=5e-3)
+    monkeypatch.setitem(lessons.COURSES, design.lesson, replace(course, fast=quick))
+    monkeypatch.setattr("cropwalk.training.export.HAS_INT8", False)
+    monkeypatch.setattr(loop, "CHECKS", (0.1, 0.7))
+    options = {"arch": name, "steps": 30, "pretrained": False}
+    card = cropwalk.train(data / design.task, tmp_path / "m", **options).card
+    assert card.history[-1].loss < 0.9 * card.history[0].loss
+    assert_runs_as_in_torch(tmp_path / "m", tmp_path / "float")
+    scores = cropwalk.evaluate(tmp_path / "m", data / design.task, tmp_path / "out").scores
+    assert scores.summary[0][1] > 0
+
+
+@pytest.mark.parametrize("name", [name for name, design in NETWORKS.items() if design.maker])
+def test_a_made_classifier_learns_saves_loads_and_runs_as_in_torch(
+    name, data, tmp_path, monkeypatch
+):
+    trunk = NETWORKS[name].backbone and SMALL_TRUNK
+    monkeypatch.setitem(NETWORKS, name, replace(NETWORKS[name], width=0.1, backbone=trunk))
+    monkeypatch.setattr(loop, "CHECKS", (0.2,))
+    options = {"arch": name, "steps": 24, "pretrained": False}
+    card = cropwalk.train(data / "classify", tmp_path / "m", **options).card
+    assert card.history[-1].loss < card.history[0].loss
+    assert card.validation.accuracy > 0.6
+    assert_runs_as_in_torch(tmp_path / "m", tmp_path / "float")
+
+
+def test_each_part_of_the_attention_can_be_switched_off(monkeypatch):
+    design = replace(NETWORKS["enhanced-attention"], backbone=SMALL_TRUNK, width=0.1)
+    monkeypatch.setitem(NETWORKS, "enhanced-attention", design)
+    nets = [backbone_for("enhanced-attention", without=design.parts[n:]) for n in range(4)]
+    assert {net(torch.zeros(2, 64, 96, 3)).shape for net in nets} == {(2, 16, 24, 26)}
+    sizes = [sum(each.numel() for each in net.parameters()) for net in nets]
+    assert sizes == sorted({*sizes})
+    assert sizes[3] - sizes[2] == 3 * 2 * 2
+
+
+def test_each_change_to_faster_rcnn_can_be_switched_off():
+    design = replace(ARCHITECTURES["faster-rcnn-swish"], width=0.02)
+    for without in ((), design.parts):
+        net = registry.build(design, Spec(3, 2, without=without, anchors=NINE))
+        changes = [
+            any(isinstance(each, torch.nn.SiLU) for each in net.modules()),
+            net.net.rpn.anchor_generator.cell_anchors[0][0].tolist() == [-5, -5, 5, 5],
+            net.decoding.suppression == "soft" and net.net.rpn.nms_thresh == 1,
+        ]
+        assert changes == [not without] * 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"arch": "unet", "without": "attention"}, "yolov5-ca has attention"),
+        ({"arch": "yolov5-ca", "transfer": "head"}, "--transfer"),
+        ({"arch": "yolov9"}, "Choose from mobile-detector, yolov5-ca"),
+    ],
+)
+def test_options_that_a_network_lacks_are_refused(data, tmp_path, options, message):
+    with pytest.raises(cropwalk.CropwalkError, match=message):
+        cropwalk.train(data / "detect", tmp_path / "m", steps=1, **options)

@@ -20,13 +20,13 @@ def parser(description):
     return parser
 
 
-def timed(*command):
-    """Run a command. Returns its seconds and its peak memory in MB."""
+def timed(*command, code=0):
+    """Run a command that should exit with `code`. Returns its seconds and its peak memory in MB."""
     start = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
-    if status:
+    if os.waitstatus_to_exitcode(status) != code:
         sys.exit(f"Failed: {command}")
     return round(seconds, 2), round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 1024))
 

@@ -41,7 +41,9 @@ def train(data, out, minutes):
     splits = {"train": str(data / "train/images"), "val": str(out / "val.txt")}
     (out / "data.yaml").write_text(yaml.safe_dump({**splits, "names": names}))
     model = YOLO("yolo11n.yaml")
-    model.add_callback("on_train_start", lambda _: torch.set_num_threads(os.cpu_count()))
+    model.add_callback(
+        "on_train_start", lambda _: torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    )
     model.train(
         data=out / "data.yaml", time=float(minutes) / 60, imgsz=SIZE_PX, batch=8, nbs=8,
         cache="ram", device="cpu", pretrained=False, plots=False, val=False, patience=0,
@@ -53,7 +55,9 @@ def train(data, out, minutes):
     scores = YOLO(out / "run/weights/last.pt").val(
         data=out / "test.yaml", imgsz=SIZE_PX, plots=False, project=out, name="test", exist_ok=True
     )
-    (out / "scores.json").write_text(json.dumps({"map50": scores.box.map50}))
+    (out / "scores.json").write_text(
+        json.dumps({"map50": scores.box.map50, "by_class": [*scores.box.ap50]})
+    )
 
 
 def export(out):

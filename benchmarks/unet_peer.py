@@ -74,7 +74,9 @@ def train(data, out, minutes):
         said = compiled(normalised(pixels))[0][0].argmax(0)[: mask.shape[0], : mask.shape[1]]
         np.add.at(confusion, (mask, said), 1)
     iou = confusion.diagonal() / (confusion.sum(0) + confusion.sum(1) - confusion.diagonal())
-    (out / "scores.json").write_text(json.dumps({"miou": iou.mean(), "steps": steps}))
+    (out / "scores.json").write_text(
+        json.dumps({"miou": iou.mean(), "by_class": [*iou], "steps": steps})
+    )
 
 
 def predict(model, images, out):

@@ -152,5 +152,7 @@ def test_the_demo_goes_on_from_scratch_and_says_so(tmp_path):
     assert {row["image"] for row in rows(out / "survey/results.csv")} == {"simulated-forest.tif"}
     typed = rows(out / "lodging/survey/results.csv")
     assert sum(row["label"] == row["lodging"] for row in typed) > 0.6 * len(typed) > 50
+    assert all(rows(out / job / "survey/results.csv") for job in ("stage", "weeds", "spray"))
+    assert len(rows(out / "wilt/results.csv")) == len(rows(out / "survey/results.csv"))
     with pytest.raises(cropwalk.CropwalkError, match="--overwrite"):
         cropwalk.demo(out)

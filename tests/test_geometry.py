@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from cropwalk.core.types import Boxes, Rect
 from cropwalk.imagery.place import Place
 from cropwalk.ops import decode
-from cropwalk.ops.boxes import iou, nms, overlaps
+from cropwalk.ops.boxes import iou, overlaps
 from cropwalk.ops.scale import working_scale
+from cropwalk.ops.suppression import nms
 from cropwalk.ops.windows import ALIGN_PX, equal_windows, grid
 from cropwalk.training.detect import cell_targets
 from cropwalk.training.losses import iou_and_giou
@@ -116,9 +117,9 @@ def test_giou_of_two_squares():
 
 @pytest.mark.parametrize(("size", "scale"), [(30, 1), (16, 1), (8, 2), (2, 4)])
 def test_imagery_is_enlarged_only_for_small_objects(size, scale):
-    assert working_scale(np.full((9, 2), size)) == scale
+    assert working_scale(np.full((9, 2), size), 39) == scale
 
 
 @given(st.floats(39, 3000))
 def test_the_working_scale_brings_objects_to_one_size(size):
-    assert 33 < size * working_scale(np.full((9, 2), size)) < 45
+    assert 33 < size * working_scale(np.full((9, 2), size), 39) < 45

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import with_card, write_photo
+from helpers import noise, with_card, write, write_photo
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -100,9 +101,12 @@ def data(tmp_path_factory):
     """A tiny set for each task."""
     folder = tmp_path_factory.mktemp("tiny")
     for seed in range(6):
-        stand = forest(176, 176, seed, damaged=0.6)
-        write_photo(folder / f"detect/{seed}.png", stand.pixels)
-        stand.save_labels(folder / f"detect/{seed}.csv", f"{seed}.png")
+        pixels, lines = noise(128, 128, seed=seed) // 4, []
+        for x, y in np.random.default_rng(seed).integers([[20], [84]], [[44], [108]], (2, 2)).tolist():
+            cv2.circle(pixels, (x, y), 15, (255, 200, 90), -1)
+            lines.append(f"0 {x / 128} {y / 128} {30 / 128} {30 / 128}")
+        write_photo(folder / f"detect/{seed}.png", pixels)
+        write(folder / f"detect/{seed}.txt", "\n".join(lines))
     for number in range(24):
         pixels = season.canopy(number % 3, number, 64)[0]
         write_photo(folder / f"classify/{season.STAGES[number % 3]}/{number}.png", pixels)
@@ -125,20 +129,26 @@ def test_a_detector_or_segmenter_learns_saves_loads_and_runs_as_in_torch(
     design = ARCHITECTURES[name]
     trunk = SMALL_TRUNK if design.backbone and design.lesson != "listed" else design.backbone
     monkeypatch.setitem(
-        ARCHITECTURES, name, replace(design, width=0.03, backbone=trunk, slowness=1)
+        ARCHITECTURES, name, replace(design, width=0.06, backbone=trunk, slowness=1)
     )
     course = lessons.COURSES[design.lesson]
-    small = replace(course.fast.augmentation, crop_px=96 if design.task == "detect" else 64)
-    quick = replace(course.fast, augmentation=small, scratch_rate=5e-3)
+    small = replace(course.fast.augmentation, crop_px=64, splice=0, zoom=0, on_object=1)
+    rate = 2e-3 if design.lesson == "listed" else 2e-2
+    quick = replace(
+        course.fast,
+        augmentation=small,
+        recipe=replace(course.fast.recipe, head_rate=rate),
+        scratch_rate=rate,
+        batch=1 if design.lesson == "listed" else 6,
+    )
     monkeypatch.setitem(lessons.COURSES, design.lesson, replace(course, fast=quick))
     monkeypatch.setattr("cropwalk.training.export.HAS_INT8", False)
-    monkeypatch.setattr(loop, "CHECKS", (0.1, 0.7))
-    options = {"arch": name, "steps": 30, "pretrained": False}
-    card = cropwalk.train(data / design.task, tmp_path / "m", **options).card
-    assert card.history[-1].loss < 0.9 * card.history[0].loss
+    monkeypatch.setattr(loop, "CHECKS", ())
+    options = {"arch": name, "steps": 100 if design.task == "detect" else 50, "pretrained": False}
+    cropwalk.train(data / design.task, tmp_path / "m", **options)
     assert_runs_as_in_torch(tmp_path / "m", tmp_path / "float")
     scores = cropwalk.evaluate(tmp_path / "m", data / design.task, tmp_path / "out").scores
-    assert scores.summary[0][1] > 0
+    assert scores.summary[0][1] > 0.4
 
 
 @pytest.mark.parametrize("name", [name for name, design in NETWORKS.items() if design.maker])
@@ -146,12 +156,11 @@ def test_a_made_classifier_learns_saves_loads_and_runs_as_in_torch(
     name, data, tmp_path, monkeypatch
 ):
     trunk = NETWORKS[name].backbone and SMALL_TRUNK
-    monkeypatch.setitem(NETWORKS, name, replace(NETWORKS[name], width=0.1, backbone=trunk))
-    monkeypatch.setattr(loop, "CHECKS", (0.2,))
-    options = {"arch": name, "steps": 24, "pretrained": False}
+    monkeypatch.setitem(NETWORKS, name, replace(NETWORKS[name], width=0.25, backbone=trunk))
+    monkeypatch.setattr(loop, "CHECKS", ())
+    options = {"arch": name, "steps": 60 if name == "vgg-c" else 16, "pretrained": False}
     card = cropwalk.train(data / "classify", tmp_path / "m", **options).card
-    assert card.history[-1].loss < card.history[0].loss
-    assert card.validation.accuracy > 0.6
+    assert card.validation.accuracy > 0.7
     assert_runs_as_in_torch(tmp_path / "m", tmp_path / "float")
 
 
@@ -159,7 +168,7 @@ def test_each_part_of_the_attention_can_be_switched_off(monkeypatch):
     design = replace(NETWORKS["enhanced-attention"], backbone=SMALL_TRUNK, width=0.1)
     monkeypatch.setitem(NETWORKS, "enhanced-attention", design)
     nets = [backbone_for("enhanced-attention", without=design.parts[n:]) for n in range(4)]
-    assert {net(torch.zeros(2, 64, 96, 3)).shape for net in nets} == {(2, 16, 24, 26)}
+    assert {net(torch.zeros(2, 64, 96, 3)).shape for net in nets} == {(2, 16, 24, 24)}
     sizes = [sum(each.numel() for each in net.parameters()) for net in nets]
     assert sizes == sorted({*sizes})
     assert sizes[3] - sizes[2] == 3 * 2 * 2

@@ -94,7 +94,10 @@ class Fitting:
             step_area = lesson.batch * lesson.augmentation.crop_px**2
             setup.budget.steps = course.epochs * -(-area // step_area)
         if not backbone:
-            lesson = replace(lesson, recipe=replace(lesson.recipe, trunk_rate=lesson.scratch_rate))
+            recipe = replace(
+                lesson.recipe, trunk_rate=lesson.scratch_rate, settles=bool(course.paper)
+            )
+            lesson = replace(lesson, recipe=recipe)
         device = running.pick_device(setup.device)
         with running.seeded(setup.seed):
             net = registry.build(design, spec)

@@ -32,8 +32,8 @@ from cropwalk.simulate.forest import CLASSES, forest
 class Demo:
     """The forest's model, its survey, and the `truth`: how many trees of each class there are.
 
-    Then the same for the wheat trial: its plots with their `lodging`, and `lodging_truth`. The other
-    fields are the results of the jobs of those names.
+    Then the same for the wheat trial: its plots with their `lodging`, and `lodging_truth`.
+    The other fields are the results of the jobs of those names.
     """
 
     training: Training

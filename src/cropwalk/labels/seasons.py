@@ -21,9 +21,10 @@ _YEAR_FIRST = re.compile(
 )
 _YEAR_LAST = re.compile(r"(\d\d?)[-./](\d\d?)[-./]((?:19|20)\d\d)")
 STAGES = (
-    "sow|germinat|播种", "emerg|出苗", "seedling|leaf dev|幼苗|苗期|三叶", "tiller|分蘖", "winter|越冬",
-    "green.?up|regreen|返青", "erect|起身", "joint|elongat|拔节", "boot|孕穗", "head|抽穗",
-    "flower|anthesis|开花|扬花", "fill|灌浆", "milk|乳熟", "dough|蜡熟", "matur|ripe|harvest|成熟",
+    "sow|germinat|播种", "emerg|出苗", "seedling|leaf dev|幼苗|苗期|三叶", "tiller|分蘖",
+    "winter|越冬", "green.?up|regreen|返青", "erect|起身", "joint|elongat|拔节", "boot|孕穗",
+    "head|抽穗", "flower|anthesis|开花|扬花", "fill|灌浆", "milk|乳熟", "dough|蜡熟",
+    "matur|ripe|harvest|成熟",
 )  # fmt: skip
 """Patterns for the names of wheat's stages, in their order."""
 

@@ -27,7 +27,7 @@ class Spec:
     width: float = 1
 
     def wide(self, channels: int) -> int:
-        return max(round(channels * self.width), 8)
+        return 8 * max(round(channels * self.width / 8), 1)
 
 
 class Network(nn.Module):

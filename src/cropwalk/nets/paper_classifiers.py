@@ -31,9 +31,11 @@ class VggC(nn.Module):
 
         widths, layers = [spec.wide(each) for each in (32, 64, 128, 256)], []
         for a, b in pairwise([3, *widths]):
-            layers += [*module(a, b, 1), *module(b, b, 2), nn.Dropout2d(0.2)]
+            layers += [*module(a, b, 1), *module(b, b, 2), nn.Dropout(0.2)]
         self.layers = nn.Sequential(*layers)
         self.mu, self.log_variance = (nn.Conv2d(widths[-1], spec.wide(128), 1) for _ in range(2))
+        # With a variance of 1 from the start, the noise would drown a fresh mu.
+        self.log_variance.bias = nn.Parameter(torch.full([spec.wide(128)], -4.0))
 
     def forward(self, pixels: Tensor) -> Tensor:
         x = self.layers(standardised(pixels))

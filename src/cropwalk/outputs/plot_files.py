@@ -20,7 +20,7 @@ _NOT_IN_HEADERS = r'[/?<>*|"\[\]\\]'
 SHAPEFILE_BYTES = 254
 
 
-def _field(values: list[Any], most_bytes: int | None = None) -> Array:
+def layer_field(values: list[Any], most_bytes: int | None = None) -> Array:
     if not is_numeric(values):
         texts = [v and v.encode()[:most_bytes].decode(errors="ignore") for v in values]
         return np.array(texts, object)
@@ -41,11 +41,11 @@ def _write_polygons(folder: Path, trial: Trial, table: PlotTable, crs: str | Non
     shapes = np.tile(
         np.asarray(shapely.orient_polygons(shapely.polygons(rings))), len(trial.flights)
     )
-    fields = {name: _field(values) for name, values in table.columns.items()}
+    fields = {name: layer_field(values) for name, values in table.columns.items()}
     write_shapes(folder / "results.gpkg", shapes, place.crs, fields, crs)
     short = zip(distinct(table.columns, _short)[:255], table.columns.values(), strict=False)
     (folder / "shapefile").mkdir()
-    fields = {name: _field(values, SHAPEFILE_BYTES) for name, values in short}
+    fields = {name: layer_field(values, SHAPEFILE_BYTES) for name, values in short}
     write_shapes(folder / "shapefile/plots.shp", shapes, place.crs, fields, crs, "plots")
 
 

@@ -16,7 +16,7 @@ from cropwalk.core.types import Array
 from cropwalk.imagery.place import reproject
 from cropwalk.labels.table import CORNERS
 from cropwalk.outputs import gis
-from cropwalk.outputs.plot_files import _field
+from cropwalk.outputs.plot_files import layer_field
 from cropwalk.outputs.plot_table import Columns
 from cropwalk.outputs.table import write_table
 from cropwalk.reviewing.dataset import write_dataset
@@ -66,7 +66,7 @@ def _crs(results: Results) -> str | None:
 
 
 def _fields(columns: Columns) -> dict[str, Array]:
-    return {name: _field(cells) for name, cells in columns.items() if name not in CORNERS}
+    return {name: layer_field(cells) for name, cells in columns.items() if name not in CORNERS}
 
 
 def _write_boxes(path: Path, results: Results, boxes: Findings) -> None:

@@ -77,5 +77,6 @@ def write_plots(
     name, quads = next(iter(plots.rows_of)), quads[is_kept]
     flight = Flight(results.images.scene(name), results.images.shown(name), UNIT[0], quads, quads)
     columns = PlotTable(kept.columns, extra, table["book"], shown, table["variety"])
-    plot_files.write_files(folder, _trial([flight] * flights), columns)
+    own_crs = crs if "easting" in {*kept.columns} - {*table["book"]} else None
+    plot_files.write_files(folder, _trial([flight] * flights), columns, own_crs)
     return kept

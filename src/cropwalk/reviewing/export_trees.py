@@ -11,7 +11,7 @@ from cropwalk.core.progress import Log
 from cropwalk.flight.placing import Placing
 from cropwalk.outputs import gis
 from cropwalk.outputs.page import write_page
-from cropwalk.outputs.plot_files import _field
+from cropwalk.outputs.plot_files import layer_field
 from cropwalk.outputs.plot_table import Columns
 from cropwalk.outputs.table import write_table
 from cropwalk.reviewing.findings import read_table
@@ -79,7 +79,7 @@ def write_trees(
     if "easting" in columns:
         columns |= {name: each.tolist() for name, each in gis.grid_columns(lon_lat, crs).items()}
     write_table(folder / "results.csv", columns)
-    fields = {name: _field(cells) for name, cells in columns.items()}
+    fields = {name: layer_field(cells) for name, cells in columns.items()}
     gis.write_points(folder / "results.gpkg", lon_lat, fields, crs)
     words = ("".join(filter(str.isprintable, label)) for label in columns["label"])
     waypoints = [*zip(columns["tree"], columns["lon"], columns["lat"], words, strict=True)]

@@ -26,7 +26,7 @@ CHECKING_SHARE = 0.03
 """A check is passed over while checks have taken more than this share of the time."""
 RESERVE_S, RESERVE_STEPS = 2.3, 30
 """Kept back for saving and for starting and ending the program: longer where steps are slower."""
-WARM_UP_STEPS = 20
+WARM_UP_STEPS, SETTLED_STEPS = 20, 300
 AVERAGED_SHARE = 0.2
 """The kept weights are a running mean over about this share of the steps so far."""
 
@@ -49,7 +49,8 @@ class Recipe:
     """AdamW, with both rates on a cosine over the budget.
 
     The trunk's is for the weights in a module called `trunk`, unless in one called `fresh`.
-    With `drops`, SGD with a momentum of 0.9, whose rates fall by a tenth so many times.
+    With `drops`, SGD with a momentum of 0.9, whose rates fall by a tenth so many times. One that
+    `settles` is for a network from scratch, whose batch norms change quickly.
     """
 
     trunk_rate: float
@@ -136,7 +137,7 @@ def fit(
     checks = list(CHECKS)
 
     def check() -> tuple[float, V, nn.Module]:
-        if task.recipe.settles:
+        if task.recipe.settles and learner.steps < SETTLED_STEPS:
             learner.settle(task)
         score, validation = task.validate(partial(running.run, learner.mean))
         history.append(Checkpoint(step=learner.steps, loss=sum(losses) / len(losses), score=score))

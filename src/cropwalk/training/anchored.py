@@ -13,7 +13,6 @@ from cropwalk.training.detect import Detection
 from cropwalk.training.losses import iou_and_giou
 
 LEVEL_WEIGHTS = 4.0, 1.0, 0.4
-BOX_GAIN, CLASS_GAIN = 0.05, 0.5 / 80
 
 
 class Anchored(Detection):
@@ -37,7 +36,8 @@ class Anchored(Detection):
         iou, giou = iou_and_giou(torch.cat([centre - size / 2, centre + size / 2], dim=1), boxes)  # type: ignore[list-item]
         ticks = one_hot(labels, classes).float()
         named = binary_cross_entropy_with_logits(said[:, 5:], ticks, reduction="none").mean(dim=1)
-        each = BOX_GAIN * (1 - giou) + CLASS_GAIN * classes * named
+        box_gain, class_gain = self._lesson.gains
+        each = box_gain * (1 - giou) + class_gain * classes / 80 * named
         quality = raw.new_zeros(raw.shape[:2]).flatten()
         quality.scatter_reduce_(0, crop * len(priors) + prior, iou.detach(), "amax")
         found = binary_cross_entropy_with_logits(

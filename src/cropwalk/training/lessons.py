@@ -37,7 +37,8 @@ COURSES = {
     # The paper's rate decays to a tenth, which takes 22 drops.
     "yolo": Course(
         Anchored,
-        Lesson(Recipe(5e-4, 2e-3, 0.05), _MOSAIC, 3, 2e-3),
+        # With the paper's gains, objectness drowns the classes in a short run on dense stands.
+        Lesson(Recipe(5e-4, 2e-3, 0.05), _MOSAIC, 3, 2e-3, gains=(0.5, 30)),
         Lesson(_sgd(22), replace(_MOSAIC, splice=1), 16, 1e-3),
         500,
     ),

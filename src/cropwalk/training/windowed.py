@@ -16,12 +16,16 @@ from cropwalk.training.store import TileStore
 
 @dataclass(frozen=True)
 class Lesson:
-    """How a network learns. `scratch_rate` is its trunk's where that has nothing to spare."""
+    """How a network learns. `scratch_rate` is its trunk's where that has nothing to spare.
+
+    `gains` weigh the boxes' and the classes' terms of YOLO's loss; the second is for 80 classes.
+    """
 
     recipe: Recipe
     augmentation: Augmentation
     batch: int
     scratch_rate: float = 3e-3
+    gains: tuple[float, float] = (0.05, 0.5)
 
 
 class Windowed:

@@ -98,7 +98,9 @@ def flight():
             os.link(folder / f"{number % 10}.jpg", some / f"{number:04}.jpg")
         (some / "0003-cut.jpg").write_bytes((folder / "0.jpg").read_bytes()[:3_000_000])
         out, model = options.work / "flight-out", options.work / "larch-5"
-        seconds, memory = timed(*CROPWALK, "predict", model, some, "-o", out, "--overwrite", code=1)
+        # These stands are wholly sick. A high confidence lists few trees, as a real flight has.
+        settings = "--min-confidence", 0.65, "--overwrite"
+        seconds, memory = timed(*CROPWALK, "predict", model, some, "-o", out, *settings, code=1)
         with (out / "results.csv").open(encoding="utf-8-sig") as file:
             names = [line.partition(",")[0] for line in file][1:]
         is_named = "0003-cut.jpg" in (out / "report.html").read_text("utf-8")

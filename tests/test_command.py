@@ -69,7 +69,7 @@ def test_help_imports_nothing_heavy():
         ("predict {tmp}/third {mosaic}", "model.json"),
         ("train {mosaic}", "No usable labels"),
         ("train {labelled} --task count", "classify, detect, segment"),
-        ("train {labelled} --task segment", "needs polygons or masks"),
+        ("train {labelled} --without attention", "yolov5-ca has attention"),
         ("train {labelled} --error-rate 5", "such as 0.05"),
         ("train {labelled} --from-scratch --group-by flight", "metadata.csv"),
         ("train {labelled} --minutes 0", "above 0"),

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pyogrio
@@ -175,7 +176,7 @@ def small_networks(tmp_path, monkeypatch):
     name = "test_efficientnet.r160_in1k"
     for arch, network in {**classifiers.NETWORKS}.items():
         backbone = "test_resnet.r160_in1k" if "resnet" in arch else name
-        changed = classifiers.Network(backbone, network.has_attention, network.has_focal_loss)
+        changed = replace(network, backbone=backbone)
         monkeypatch.setitem(classifiers.NETWORKS, arch, changed)
     monkeypatch.setattr("cropwalk.nets.weights.CLASSIFIER_BACKBONE", name)
     torch.manual_seed(0)

@@ -23,7 +23,6 @@ from cropwalk.ops import anchors
 from cropwalk.ops.boxes import iou
 from cropwalk.ops.suppression import distance_penalty, nms, soft_nms
 from cropwalk.simulate import season
-from cropwalk.simulate.forest import forest
 from cropwalk.training import lessons, loop
 from cropwalk.training.losses import iou_and_giou
 
@@ -102,7 +101,9 @@ def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     for seed in range(6):
         pixels, lines = noise(128, 128, seed=seed) // 4, []
-        for x, y in np.random.default_rng(seed).integers([[20], [84]], [[44], [108]], (2, 2)).tolist():
+        for x, y in (
+            np.random.default_rng(seed).integers([[20], [84]], [[44], [108]], (2, 2)).tolist()
+        ):
             cv2.circle(pixels, (x, y), 15, (255, 200, 90), -1)
             lines.append(f"0 {x / 128} {y / 128} {30 / 128} {30 / 128}")
         write_photo(folder / f"detect/{seed}.png", pixels)
@@ -115,7 +116,8 @@ def data(tmp_path_factory):
 
 
 def assert_runs_as_in_torch(folder, copy):
-    model, pixels = Model.load(with_card(folder, copy, int8=False)), forest(144, 80, 9).pixels
+    model, pixels = Model.load(with_card(folder, copy, int8=False)), noise(144, 80) // 4
+    cv2.circle(pixels, (50, 40), 15, (255, 200, 90), -1)
     exported = runtime.start(model, None, "f32").run(pixels, False)
     own = runtime.torch_runtime(model, "cpu").run(pixels, False)
     assert exported.shape == own.shape
@@ -144,7 +146,11 @@ def test_a_detector_or_segmenter_learns_saves_loads_and_runs_as_in_torch(
     monkeypatch.setitem(lessons.COURSES, design.lesson, replace(course, fast=quick))
     monkeypatch.setattr("cropwalk.training.export.HAS_INT8", False)
     monkeypatch.setattr(loop, "CHECKS", ())
-    options = {"arch": name, "steps": 100 if design.task == "detect" else 50, "pretrained": False}
+    options = {
+        "arch": name,
+        "steps": 100 if design.task == "detect" or name == "segnet" else 50,
+        "pretrained": False,
+    }
     cropwalk.train(data / design.task, tmp_path / "m", **options)
     assert_runs_as_in_torch(tmp_path / "m", tmp_path / "float")
     scores = cropwalk.evaluate(tmp_path / "m", data / design.task, tmp_path / "out").scores

@@ -1,11 +1,12 @@
 """Screening on a sparse forest, and the default detector on a flight of 42-megapixel photos.
 
-Both are pieced together from larch's test images. It needs the models of papers.py and detect.py.
+Both are pieced together from test images. It needs the models of papers.py and detect.py.
 """
 
 import csv
 import os
 import shutil
+import time
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ import yaml
 from common import CROPWALK, parser, show, timed
 from PIL import Image
 
+import cropwalk
 from cropwalk.core.types import Boxes
 from cropwalk.ops.metrics import IOUS, match
 
@@ -23,6 +25,7 @@ PHOTO_PX, PIECE_PX, WINDOW_PX = 640, 96, 384
 arguments = parser(__doc__)
 arguments.add_argument("what", choices=["screen", "flight"])
 arguments.add_argument("--windows", type=int, default=32, help="along a side of the sparse forest")
+arguments.add_argument("--among", choices=["larch", "dead-trees"], default="larch")
 arguments.add_argument("--photos", type=int, nargs="*", default=[70, 700])
 options = arguments.parse_args()
 test, rng = options.data / "larch/test", np.random.default_rng(0)
@@ -37,15 +40,32 @@ def sick_boxes(path):
     return np.hstack([rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2]) * PHOTO_PX
 
 
-def sparse_forest(path):
-    """Whole images in just under a tenth of the windows; elsewhere, pieces with no sick box."""
-    boxes, pieces = [*map(sick_boxes, paths)], []
+def pieces_between(boxes):
+    """Of the larch images, wherever no sick tree's box is."""
     for photo, own in zip(photos, boxes, strict=True):
         for y, x in np.ndindex(18, 18):
             at = np.array([x, y]) * 32
             if not ((own[:, :2] < at + PIECE_PX) & (own[:, 2:] > at)).all(axis=1).any():
-                pieces.append(photo[at[1] : at[1] + PIECE_PX, at[0] : at[0] + PIECE_PX])
-    count = options.windows * WINDOW_PX // PIECE_PX
+                yield photo[at[1] : at[1] + PIECE_PX, at[0] : at[0] + PIECE_PX]
+
+
+def pieces_of_green_forest():
+    """Of dead-trees' test images, wherever no box is."""
+    for path in sorted((options.data / "dead-trees/test/images").iterdir()):
+        photo = np.asarray(Image.open(path).convert("RGB"))
+        rows = np.loadtxt(path.parents[1] / f"labels/{path.stem}.txt", ndmin=2).reshape(-1, 5)
+        middle, half = rows[:, 1:3] * photo.shape[1::-1], rows[:, 3:] * photo.shape[1::-1] / 2
+        for y, x in np.ndindex(*(side // 64 - 2 for side in photo.shape[:2])):
+            at = np.array([x, y]) * 64
+            if not (np.abs(middle - at - 96) < half + 96).all(axis=1).any():
+                yield photo[at[1] : at[1] + 192, at[0] : at[0] + 192]
+
+
+def sparse_forest(path):
+    """Whole larch images in just under a tenth of the windows, among pieces with no sick tree."""
+    boxes = [*map(sick_boxes, paths)]
+    pieces = [*(pieces_between(boxes) if options.among == "larch" else pieces_of_green_forest())]
+    count = options.windows * WINDOW_PX // len(pieces[0])
     picks = rng.integers(len(pieces), size=(count, count))
     pixels = np.vstack([np.hstack([pieces[k] for k in row]) for row in picks])
     blocks, truth = options.windows // 2, []
@@ -72,15 +92,32 @@ def found_in(folder, truth):
     return {*match(Boxes.of(corners, np.zeros(len(rows))), truth, IOUS[:1])[:, 0].tolist()} - {-1}
 
 
+class Stopwatch(cropwalk.Progress):
+    def __init__(self):
+        self.starts = {}
+
+    def stage(self, name):
+        self.starts[name] = time.perf_counter()
+
+    def seconds(self, name):
+        start = self.starts[name]
+        return round(min(each for each in self.starts.values() if each > start) - start, 2)
+
+
 def screen():
     truth, found = sparse_forest(mosaic := options.work / "sparse-forest.tif"), {}
     for how in ("off", "on"):
         out, model = options.work / f"screen-{how}", options.work / "larch-yolov5-ca"
-        settings = "--model", model, "--classes", SICK, "--screen", how, "--overwrite"
-        seconds, memory = timed(*CROPWALK, "wilt", mosaic, "-o", out, *settings)
+        settings = {"classes": SICK, "screen": how, "overwrite": True, "progress": Stopwatch()}
+        start = time.perf_counter()
+        notes = cropwalk.wilt(mosaic, out, model=model, **settings).notes
+        seconds, search_s = time.perf_counter() - start, settings["progress"].seconds("Surveying")
         found[how] = found_in(out, truth)
-        show(screen=how, seconds=seconds, memory_mb=memory, true=len(truth), found=len(found[how]))
-    show(kept=len(found["on"] & found["off"]) / len(found["off"]))
+        show(screen=how, job_s=round(seconds, 2), search_s=search_s, found=len(found[how]))
+    show(
+        note=[note for note in notes if "screen" in note],
+        kept=len(found["on"] & found["off"]) / len(found["off"]),
+    )
 
 
 def flight():

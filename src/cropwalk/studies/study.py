@@ -73,7 +73,7 @@ def study(
     minutes = minutes or (None if steps or recipe == "paper" else DEFAULT_MINUTES)
     options = {"minutes": minutes, "steps": steps, "seed": seed, "recipe": recipe}
     tasks = {entry.task for entry in table.entries}
-    own_task = "detect" if table.has_levels else task if len(tasks) > 1 else "classify"
+    own_task = "detect" if table.has_levels else "classify" if "classify" in tasks else task
     how = reading(own_task, labels, label_column, None, None)
     with os_errors(out):
         dataset = read_dataset(Path(data), "check", log, how)

@@ -1,0 +1,72 @@
+"""Each study, on a few of its models at a narrow width."""
+
+from dataclasses import replace
+
+import pytest
+from helpers import rows
+
+import cropwalk
+from cropwalk.nets.architectures import ARCHITECTURES, switched_off, task_of
+from cropwalk.nets.classifiers import NETWORKS
+from cropwalk.simulate import season, thermal
+from cropwalk.studies.tables import PAPERS
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch, page):
+    monkeypatch.setattr("cropwalk.training.export.HAS_INT8", False)
+    for table in (ARCHITECTURES, NETWORKS):
+        for name, design in {**table}.items():
+            trunk = design.backbone and "test_resnet.r160_in1k"
+            is_default = name.startswith("mobile-")
+            narrow = design if is_default else replace(design, width=0.03, backbone=trunk)
+            monkeypatch.setitem(table, name, narrow)
+
+    def run(paper, data, *models, **options):
+        entries = tuple(each for each in PAPERS[paper].entries if each.model in models)
+        monkeypatch.setitem(PAPERS, paper, replace(PAPERS[paper], entries=entries))
+        result = cropwalk.study(paper, data, tmp_path / "out", steps=2, **options)
+        page.goto(result.report.as_uri())
+        assert {row["model"] for row in rows(result.table)} == {*models}
+        return result
+
+    return run
+
+
+def test_every_entry_names_a_network_of_its_task():
+    for entry in (each for paper in PAPERS.values() for each in paper.entries):
+        if arch := entry.options.get("arch"):
+            assert task_of(arch) == entry.task
+            parts = [*filter(None, entry.options.get("without", "").split(","))]
+            assert [*switched_off(arch, parts)] == parts
+
+
+def test_wilt_scores_a_detector_alone_and_behind_each_screen(study, labelled, tmp_path):
+    result = study("wilt", labelled, "VGG16", "YOLOv5", classes="dead")
+    first, *detectors = result.trials
+    assert [*first.scores.by_class] == ["diseased", "healthy", "other"]
+    assert len({trial.experiment for trial in detectors}) == 3
+    assert len({(trial.seconds, trial.scores.boxes) for trial in detectors}) == 1
+    assert "map50 dead" in {row["metric"] for row in rows(result.table)}
+    assert len([*(tmp_path / "out/models").iterdir()]) == 2
+
+
+def test_stage_compares_segmenters_on_masks(study, tmp_path):
+    result = study("stage", season.masks(tmp_path / "data"), "U-Net")
+    assert [*result.trials[0].scores.by_class] == [*season.CLASSES]
+    assert {"miou", "accuracy", "recall wheat"} <= {row["metric"] for row in rows(result.table)}
+
+
+def test_weeds_trains_a_model_once_for_all_its_tables(study, tmp_path):
+    data = season.labelled(tmp_path / "data", 8)
+    result = study("weeds", data, "All layers", "Both, chained", by=r"(\d)\.jpg")
+    assert result.trials[0].scores == result.trials[1].scores
+    assert result.trials[0].scores.by
+    assert "scoring seconds" in {row["metric"] for row in rows(result.table)}
+
+
+def test_spray_learns_temperatures_and_shows_predictions(study, tmp_path, page):
+    study("spray", thermal.labelled(tmp_path / "data", sessions=8, each=3), "vgg-c")
+    (model,) = (tmp_path / "out/models").iterdir()
+    assert '"celsius"' in (model / "model.json").read_text()
+    assert page.locator("table img").count() >= 3

@@ -32,7 +32,7 @@ class Architecture:
 
 
 _yolo = partial(Architecture, "detect", lesson="yolo", anchors=9, typical_px=30)
-_vgg = partial(Architecture, "detect", lesson="listed", backbone=VGG16, slowness=20)
+_vgg = partial(Architecture, "detect", lesson="listed", backbone=VGG16, slowness=100)
 DEFAULTS = {"detect": "mobile-detector", "segment": "mobile-segmenter"}
 ARCHITECTURES = {
     "mobile-detector": Architecture("detect", "detector.Detector", "cells", BACKBONE),

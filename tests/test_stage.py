@@ -46,6 +46,10 @@ def test_each_field_gets_its_stages_and_bare_soil_gets_none(made, tmp_path, page
     ticks = page.locator("svg[aria-label='Stage by date'] text").all_text_contents()
     assert ticks[:3] == [*season.STAGES]
 
+    with cropwalk.review(result.folder) as review:
+        review.export()
+    assert rows(result.folder / "reviewed/results.csv")[0]["label"] == first["label"]
+
     # `predict` masks the photos too.
     answers = cropwalk.predict(model, folder / "fields/north", tmp_path / "plain").answers
     assert answers["2026-03-02/0.jpg"].confidence == pytest.approx(float(first["confidence"]), 1e-3)

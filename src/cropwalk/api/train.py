@@ -73,16 +73,8 @@ def train(
         raise CropwalkError(f"--seed must be a whole number from 0, but is {seed}.")
     if not 0 < error_rate < 1:
         raise CropwalkError(f"--error-rate is a share, such as 0.05 for 5 %, but is {error_rate}.")
-    papers = [*(architectures.ARCHITECTURES.keys() - architectures.DEFAULTS.values()), *NETWORKS]
-    if recipe not in ("fast", "paper") or (recipe == "paper" and arch not in papers):
-        raise CropwalkError(
-            f"--recipe is fast, or paper with the --arch of a paper: {', '.join(sorted(papers))}."
-        )
-    if transfer and (transfer not in TRANSFERS or arch not in NETWORKS or not pretrained):
-        raise CropwalkError(
-            f"--transfer is {' or '.join(TRANSFERS)}, with the --arch of a paper's pretrained "
-            f"classifier: {', '.join(name for name, net in NETWORKS.items() if net.backbone)}."
-        )
+    _require_method(arch, recipe, transfer, pretrained)
+    off = architectures.switched_off(arch, [part.strip() for part in name_list(without) or ()])
     canopy = Canopy.given(segmenter, crop)
     budget = Budget(minutes or DEFAULT_MINUTES, steps)
     log, out = Log(progress), Path(out)
@@ -95,7 +87,7 @@ def train(
             labels=how.labels,
             group_by=group_by,
             arch=arch,
-            without=architectures.switched_off(arch, name_list(without) or ()),
+            without=off,
             transfer=transfer,
             backbones=Path(backbones) if backbones else None,
             pretrained=pretrained,
@@ -124,6 +116,19 @@ def train(
     if card.validation.is_weak:
         log.note("This model is little better than guessing. Train for longer, or label more")
     return Training(out, card, budget.is_interrupted, notes=log.notes, skipped=log.skipped)
+
+
+def _require_method(arch: str | None, recipe: str, transfer: str | None, pretrained: bool) -> None:
+    papers = [*(architectures.ARCHITECTURES.keys() - architectures.DEFAULTS.values()), *NETWORKS]
+    if recipe not in ("fast", "paper") or (recipe == "paper" and arch not in papers):
+        raise CropwalkError(
+            f"--recipe is fast, or paper with the --arch of a paper: {', '.join(sorted(papers))}."
+        )
+    if transfer and (transfer not in TRANSFERS or arch not in NETWORKS or not pretrained):
+        raise CropwalkError(
+            f"--transfer is {' or '.join(TRANSFERS)}, with the --arch of a paper's pretrained "
+            f"classifier: {', '.join(name for name, net in NETWORKS.items() if net.backbone)}."
+        )
 
 
 def _masked(dataset: Dataset, canopy: Canopy, gsd: float | None, log: Log) -> Dataset:

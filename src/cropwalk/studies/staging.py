@@ -16,7 +16,7 @@ from cropwalk.imagery import pictures
 from cropwalk.imagery.find import inspect
 from cropwalk.imagery.scaling import plain_renderings
 from cropwalk.imagery.thermogram import TARGET, Thermogram, reference_for
-from cropwalk.imagery.view import Rendering
+from cropwalk.imagery.view import Rendering, reduced
 from cropwalk.labels import copies, folds, keys
 from cropwalk.labels.conditions import as_temperatures
 from cropwalk.labels.groups import Grouping, grouped_by
@@ -27,7 +27,7 @@ from cropwalk.outputs import temperatures
 from cropwalk.outputs.table import write_table
 from cropwalk.studies.tables import Paper
 
-MOST_SHOWN = 24
+MOST_SHOWN, SHOWN_PX = 24, 96
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,12 @@ class Staged:
         rows = rows[np.argsort(self.labels[rows], kind="stable")]
         return [*rows[:: -(-len(rows) // MOST_SHOWN)]]
 
+    def sheet(self) -> list[tuple[str, bytes]]:
+        """The classes and a JPEG of each image that is `shown`."""
+        return [
+            (self.names[i], pictures.encode(reduced(self.pixels(i), SHOWN_PX))) for i in self.shown
+        ]
+
     def pixels(self, row: int) -> Array:
         (scene,) = as_temperatures([inspect(self.paths[row], self.paths[row].name)], Log())
         if isinstance(scene, Thermogram):
@@ -90,7 +96,7 @@ class Staged:
         return np.asarray(Image.open(scene.path))
 
 
-def _reduced(pixels: Array, factor: float) -> Array:
+def _from_higher(pixels: Array, factor: float) -> Array:
     """As from `factor` times as high, at the same size."""
     size = np.array(pixels.shape[1::-1])
     small = cv2.resize(
@@ -131,7 +137,7 @@ def stage(source: Source, paper: Paper, folder: Path, log: Log) -> Staged:
             return error
         for number, (condition, factor) in enumerate(reductions.items()):
             path = split / f"{source.stem(row, row * len(reductions) + number)}.png"
-            Image.fromarray(_reduced(pixels, factor)).save(path, compress_level=1)
+            Image.fromarray(_from_higher(pixels, factor)).save(path, compress_level=1)
             made.append((row, path, condition))
         return made
 

@@ -19,8 +19,6 @@ from cropwalk.api.results import Results
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import os_errors
 from cropwalk.core.progress import Log, Progress
-from cropwalk.imagery import pictures
-from cropwalk.imagery.view import reduced
 from cropwalk.labels.dataset import read_dataset
 from cropwalk.outputs import study_report
 from cropwalk.outputs.study_report import Trial
@@ -32,7 +30,6 @@ from cropwalk.survey.journal import Journal, fingerprint, open_journal
 from cropwalk.survey.sorting import is_disease
 
 DEFAULT_MINUTES = 3.0
-SHEET_PX = 96
 
 
 @dataclass(frozen=True)
@@ -100,11 +97,7 @@ def study(
                 "scratch",
                 [*dict.fromkeys(t.model for t in trials if t.steps and not t.pretrained)],
             )
-            sheet = [
-                (staged.names[row], pictures.encode(reduced(staged.pixels(row), SHEET_PX)))
-                for row in (staged.shown if staged else ())
-                if staged
-            ]
+            sheet = staged.sheet() if staged else []
             with journal.publishing() as folder:
                 condition = by or table.condition
                 study_report.write(folder, table.title, trials, condition, held_out, sheet, log)

@@ -52,11 +52,8 @@ class Bench:
 
     def _folder(self, entry: Entry) -> Path:
         first = self.first_like(entry)
-        return (
-            self.out
-            / "models"
-            / re.sub(r"\W+", "-", f"{first.experiment} {first.model}").lower().strip("-")
-        )
+        name = re.sub(r"\W+", "-", f"{first.experiment} {first.model}").lower().strip("-")
+        return self.out / "models" / name
 
     def _trained(self, entry: Entry) -> float:
         """Returns the seconds that it took."""
@@ -90,10 +87,11 @@ class Bench:
                 group_by="group", screen=screen, progress=_Quiet(self.log.progress),
                 screen_classes=["diseased"] if isinstance(screen, Path) else None,
             )  # fmt: skip
-            scoring_s, said = time.monotonic() - start, {}
+            scoring_s, said = time.monotonic() - start, []
             if self.staged:
                 with result.table.open(encoding="utf-8-sig", newline="") as file:
-                    said = {Path(row["image"]).name: row["label"] for row in csv.DictReader(file)}
+                    labels = {Path(row["image"]).name: row["label"] for row in csv.DictReader(file)}
+                said = [labels[self.staged.paths[i].name] for i in self.staged.shown]
         card = Model.load(folder).card
         return Trial(
             experiment=entry.experiment,
@@ -104,9 +102,7 @@ class Bench:
             scoring_s=scoring_s,
             scores=result.scores,
             history=card.history if card.steps and not earlier else (),
-            said=tuple(said[self.staged.paths[i].name] for i in self.staged.shown)
-            if self.staged
-            else (),
+            said=tuple(said),
         )
 
     def classical(self, entry: Entry) -> Trial:

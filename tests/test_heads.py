@@ -74,6 +74,18 @@ def test_numbered_classes_are_a_scale_only_if_they_look_like_one():
     assert scored(0.6 * truth, truth, "ordered", names, doubts_order=True)[1].kind == "one"
 
 
+def test_a_scale_with_two_days_to_a_class_parts_halfway():
+    rng, day = np.random.default_rng(0), np.arange(360) % 6
+    growth, light = day[:, None] * rng.normal(size=200), 3 * rng.normal(size=(6, 200))[day]
+    x = (growth + light + 6 * rng.normal(size=(360, 200))).astype(np.float32)
+    truth, alone = np.eye(3, dtype=bool)[day // 2], np.arange(120)
+    folds = cross_folds(Grouping(day[:120], alone, alone, ()), day[:120] // 2)
+    problem = head.Problem(truth[:120], "ordered", ("1", "2", "3"), folds)
+    layer = frozen.fit(head.Features.of([x[:120]], [200], problem), problem).head
+    logits = (x[120:] - layer.centre) * layer.gain @ layer.weight + layer.bias
+    assert (logits.argmax(axis=1) == day[120:] // 2).mean() > 0.97
+
+
 def test_a_number_gets_an_interval_that_holds():
     truth = np.random.default_rng(0).normal(50, 10, (5000, 1))
     scores, _ = scored(truth / 15, truth, "number", ["height"])

@@ -30,12 +30,20 @@ def _least(cost: Callable[[Array], tuple[float, Array]], start: Array, floors: A
     return np.asarray(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x)
 
 
-def link(scores: Array, truth: Array, kind: Kind, scale: Array, own_term: bool = True) -> Link:
+def link(
+    scores: Array,
+    truth: Array,
+    kind: Kind,
+    scale: Array,
+    own_term: bool = True,
+    moves_bounds: bool = True,
+) -> Link:
     """Fitted on held-out (N, K) `scores`. `truth` is (N, K) ticks, or (N, 1) numbers.
 
     One class: a temperature. Ordered classes at `scale` r add the terms of an adjacent-category
     model, r_k (b s + c) - d r_k^2 + e log(share_k), where s = scores . r is a regression on r.
-    Without `own_term`, those terms stand alone. Several classes: Platt's scaling for each.
+    Without `own_term`, those terms stand alone. Unless it `moves_bounds`, a scale has only
+    -t (r_k - s)^2, so its classes part halfway. Several classes: Platt's scaling for each.
     """
     count, classes = truth.shape
     if kind == "number":
@@ -54,6 +62,7 @@ def link(scores: Array, truth: Array, kind: Kind, scale: Array, own_term: bool =
             (0 * eye, -(r**2), 0),
             (0 * eye, prior, 0),
         ]
+        terms = terms if moves_bounds else [(2 * np.outer(r, r), -(r**2), 0.01)]
     mixes, shifts, floors = map(np.array, zip(*terms, strict=True))
     parts = scores @ mixes + shifts[:, None]
     # As if one more image had been wrong: a flawless validation then gives no certainty.

@@ -122,8 +122,13 @@ def link_for(scores: Array, problem: Problem, own_term: bool = True) -> calibrat
     if problem.kind == "one":
         is_fair = ((folds.taught @ truth)[fold] & truth[held]).any(axis=1)
         is_fair |= not is_fair.any()
-    scale = steps_of(problem.classes)
-    found = calibration.link(scores[is_fair], truth[held][is_fair], problem.kind, scale, own_term)
+    # Where a class lies in two folds, such as a stage on two days, each is scored by a head that
+    # lacks half of it. Bounds fitted to that would flatter the score and mislead the final head.
+    spread = np.median(np.count_nonzero(folds.held @ truth, axis=0))
+    found = calibration.link(
+        scores[is_fair], truth[held][is_fair], problem.kind, steps_of(problem.classes), own_term,
+        moves_bounds=len(folds.held) == 1 or bool(spread > 2),
+    )  # fmt: skip
     losses = np.zeros(len(held))
     losses[is_fair] = found.losses
     return replace(found, losses=losses)

@@ -1,6 +1,6 @@
 """Piece a mosaic together from the larch photos, or read one and do nothing else.
 
-mosaic.py make DATA FILE SIDE LAYOUT     SIDE x SIDE photos; LAYOUT is tiled, striped, jpeg or rgba
+mosaic.py make DATA FILE SIDE LAYOUT     SIDE x SIDE photos; LAYOUT is a key of LAYOUTS
 mosaic.py read FILE                      prints the seconds that reading alone takes
 """
 
@@ -20,17 +20,20 @@ LAYOUTS = {
     "striped": {"compress": "deflate"},
     "jpeg": {**TILES, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 90},
     "rgba": {**TILES, "compress": "deflate", "predictor": 2, "count": 4, "alpha": "yes"},
+    "five": {**TILES, "compress": "deflate", "zlevel": 1, "count": 5, "dtype": "uint16"},
 }
 
 
 def make(data, file, side, layout):
-    side, profile = int(side), {"count": 3, **LAYOUTS[layout]}
-    mode = "RGBA"[: profile["count"]]
+    side, profile = int(side), {"count": 3, "dtype": "uint8", **LAYOUTS[layout]}
+    mode = "RGBA" if layout == "rgba" else "RGB"
     paths = sorted(Path(data).glob("larch/*/images/*"))
     photos = [np.asarray(Image.open(path).convert(mode)).transpose(2, 0, 1) for path in paths]
+    if layout == "five":  # Two more bands, mixed from the others.
+        photos = [np.uint16(200) * np.vstack([p, p[:2] // 2 + p[1:] // 2]) for p in photos]
     part = Path(file).with_suffix(".part")
     with rasterio.open(
-        part, "w", "GTiff", side * PHOTO_PX, side * PHOTO_PX, dtype="uint8", crs="EPSG:3006",
+        part, "w", "GTiff", side * PHOTO_PX, side * PHOTO_PX, crs="EPSG:3006",
         transform=rasterio.Affine(0.05, 0, 400_000, 0, -0.05, 6_400_000), bigtiff="if_safer",
         num_threads="all_cpus", **profile,
     ) as raster:  # fmt: skip

@@ -1,9 +1,10 @@
 """Finding image files, naming them, and choosing the reader for each."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path, PurePath
 
 from PIL import ExifTags, TiffImagePlugin
 
@@ -18,6 +19,8 @@ PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
 RASTERS = {".tif", ".tiff", ".jp2"}
 UNREAD = {".heic", ".heif", ".avif", ".dng", ".arw", ".cr2", ".cr3", ".nef"}
 IMAGES = PHOTOS | RASTERS | UNREAD
+SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information"}
+"""Where macOS, a NAS and Windows keep thumbnails and deleted files."""
 
 
 def absolute(path: Path) -> Path:
@@ -39,34 +42,40 @@ def files_in(folder: Path) -> list[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
+        folders[:] = sorted(f for f in folders if f[0] != "." and f.lower() not in SYSTEM_FOLDERS)
         found += [Path(parent, name) for name in files if not name.startswith((".", "~$"))]
     return sorted(found)
+
+
+def prefixes(roots: Collection[PurePath]) -> list[tuple[str, ...]]:
+    """Each input's name, after as many of its parents as it takes to tell equal names apart."""
+    # Two memory cards differ in their drives' letters alone.
+    drives = [re.sub(r"\W+", " ", root.drive).split() for root in roots]
+    paths = [(*drive, *root.parts[1:]) for drive, root in zip(drives, roots, strict=True)]
+    depth = 1
+    while len({path[-depth:] for path in paths}) < len({*paths}):
+        depth += 1
+    clashing = Counter(path[-1:] for path in paths)
+    return [path[-depth:] if clashing[path[-1:]] > 1 else path[-1:] for path in paths]
 
 
 def named_images(inputs: Sequence[Path]) -> dict[str, Path]:
     """Every image among `inputs` once, under the name that the outputs give it.
 
-    That is its path below the input folder. Among several inputs the folder's own name comes
-    first, and as many of its parents as it takes to tell equal names apart.
+    That is its path below the input folder. Among several inputs, their `prefixes` come first.
     """
     roots = {absolute(path): path for path in inputs}
-    depth = int(len(roots) > 1)
-    while depth and max(Counter(root.parts[-depth:] for root in roots).values()) > 1:
-        depth += 1
-    clashing = Counter(root.name for root in roots)
     names: dict[Path, tuple[str, Path]] = {}
-    for root, given in roots.items():
+    for (root, given), prefix in zip(roots.items(), prefixes(roots), strict=True):
         if not given.exists():
             raise CropwalkError(f"{given} does not exist. Check the path.")
-        prefix = root.parts[1:][-depth:] if clashing[root.name] > 1 else (root.name,)
         if not given.is_dir():
             names.setdefault(root, ("/".join(prefix), given))
             continue
         for path in files_in(given):
             if path.suffix.lower() in IMAGES:
                 below = path.relative_to(given)
-                name = "/".join((*(prefix if depth else ()), *below.parts))
+                name = "/".join((*(prefix if len(roots) > 1 else ()), *below.parts))
                 names.setdefault(root / below, (name, path))
     if not names:
         raise CropwalkError(

@@ -26,6 +26,9 @@ MOST_PIXELS = 30 * 10**9
 MOST_SIDE_PX = 400_000
 MOST_BANDS = 512
 MOST_BLOCK_BYTES = 2**30
+NOT_UNICODE = (
+    "has a name or folder in another computer's encoding, as a zip file may leave it. Rename it."
+)
 
 # A raster with no place is an ordinary input here, and gets a note of our own.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
@@ -42,6 +45,8 @@ def named_errors(path: Path) -> Iterator[None]:
     try:
         with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True):
             yield
+    except UnicodeEncodeError as error:
+        raise FileError(path, NOT_UNICODE) from error
     except RasterioError as error:
         cause = error.__cause__ or error
         raise FileError(path, f"can't be read ({cause}). Copy or export it again.") from error

@@ -9,11 +9,13 @@ import numpy as np
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyogrio.util import vsi_path
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.place import Place, reproject
+from cropwalk.imagery.raster import NOT_UNICODE
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.sheet import UNNAMED, Sheet, class_column, decoded
 
@@ -41,15 +43,25 @@ def _decode(columns: Sequence[Array]) -> None:
             values[:] = [next(cells) or None for _ in values]
 
 
+def gis_path(path: Path) -> Path:
+    """The path to give pyogrio, which outside Windows would take `a!b` for the file `b`."""
+    path = path.resolve()
+    if str(path).encode(errors="replace").decode() != str(path):
+        raise FileError(path, NOT_UNICODE)
+    if path.suffix != ".zip" and vsi_path(path) != str(path):
+        raise FileError(path, "has a ! or ; in its path, which GIS files can't have. Rename that.")
+    return path
+
+
 def read_polygons(
     path: Path, log: Log, needs_crs: bool = False
 ) -> tuple[Array, dict[str, Array], str | None]:
     """The shapes of a file's one layer, its columns and its CRS."""
     try:
-        layers = [name for name, shape in pyogrio.list_layers(path) if shape]
+        layers = [name for name, shape in pyogrio.list_layers(gis_path(path)) if shape]
         if len(layers) != 1:
             raise FileError(path, f"has {len(layers)} layers. Export the one that is meant, alone.")
-        meta, _, wkb, fields = pyogrio.raw.read(path, layer=layers[0], force_2d=True)
+        meta, _, wkb, fields = pyogrio.raw.read(gis_path(path), layer=layers[0], force_2d=True)
     except (DataSourceError, DataLayerError, UnicodeError) as error:
         raise FileError(path, f"can't be read ({error}). Export it again.") from error
     shapes = shapely.from_wkb(wkb, on_invalid="fix")

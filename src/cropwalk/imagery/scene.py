@@ -10,6 +10,7 @@ import numpy as np
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array, Rect
+from cropwalk.imagery.bands import RGB
 from cropwalk.imagery.capture import Capture
 from cropwalk.imagery.place import Place
 from cropwalk.imagery.radiometry import Radiometry
@@ -51,6 +52,11 @@ class Scene(ABC):
     def settings(self) -> object:
         """Whatever decides the scene's values besides its file, as JSON."""
         return None
+
+    @property
+    def has_colour(self) -> bool:
+        """Whether red, green and blue are three bands of its own."""
+        return len({self.bands[name] for name in RGB if name in self.bands}) == 3
 
     @property
     def lon_lat(self) -> Array:

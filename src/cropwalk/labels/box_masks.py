@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import UNKNOWN, Array, Boxes, Rect
 from cropwalk.imagery.scaling import plain_renderings
@@ -23,6 +24,10 @@ def from_boxes(
     items: Sequence[Labelled], classes: Sequence[str], log: Log
 ) -> tuple[list[Labelled], list[str]]:
     """The items with masks, and the classes, which gain `soil` if they have no ground."""
+    if plain := next((item.scene for item in items if not item.scene.has_colour), None):
+        raise FileError(
+            plain.path, "lacks red, green or blue, by which boxes become masks. Draw polygons."
+        )
     added = [] if GROUND & {*map(class_key, classes)} else ["soil"]
     classes = [*added, *classes]
     soil = next(k for k, name in enumerate(classes) if class_key(name) in GROUND)

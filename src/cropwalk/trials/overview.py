@@ -18,11 +18,9 @@ SEARCH_PIXELS = 3 * 10**6
 def own_rendering(scene: Scene) -> Rendering:
     """All of a scene's bands, red, green and blue first, at its own resolution in square pixels."""
     bands = RGB[:1] * 3 if len(set(scene.bands.values())) == 1 else for_network([scene.bands])
-    counts = np.clip(np.array(scene.rect[2:]) // 200, 1, 5)
-    spots = (np.argwhere(np.ones(counts)) + 0.5) / counts * scene.rect[2:]
     width, height = scene.gsd_m or (1, 1)
     square = (min(width / height, 1), min(height / width, 1))
-    scaling = fit_scaling([scene], bands, [spots])
+    scaling = fit_scaling([scene], bands)
     return Rendering(bands, scaling, square if min(square) < 0.98 else (1, 1))
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 
 from PIL import ExifTags, TiffImagePlugin
@@ -45,6 +45,13 @@ def files_in(folder: Path) -> list[Path]:
         folders[:] = sorted(f for f in folders if f[0] != "." and f.lower() not in SYSTEM_FOLDERS)
         found += [Path(parent, name) for name in files if not name.startswith((".", "~$"))]
     return sorted(found)
+
+
+def files_named(folders: Iterable[Path], names: Sequence[str]) -> Iterator[Path]:
+    """The files of these lower-case names, in any letter case: by folder, and then by name."""
+    for folder in dict.fromkeys(folders):
+        found = {path.name.lower(): path for path in sorted(folder.glob("*"), key=str)}
+        yield from (found[name] for name in names if name in found and found[name].is_file())
 
 
 def prefixes(roots: Collection[PurePath]) -> list[tuple[str, ...]]:

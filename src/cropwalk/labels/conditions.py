@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
@@ -11,16 +11,17 @@ from cropwalk.imagery.find import absolute, noted
 from cropwalk.imagery.radiometry import SETTINGS, Conditions
 from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.thermogram import Thermogram
-from cropwalk.labels.keys import metadata
+from cropwalk.labels.keys import image_rows, metadata
 from cropwalk.labels.layout import Layout
-from cropwalk.labels.sheet import Sheet
-from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank, number
+from cropwalk.labels.spreadsheet import Spreadsheet, is_blank, number
 
 _SPELLINGS = {
     "air": ("air", "air_temp", "air_temperature", "t_air", "ambient", "ambient_temp", "气温"),
     "target": ("dry_target", "dry_reference", "reference_temp", "t_dry"),
-    "humidity": ("relative_humidity", "humidity_percent", "rh"),
-    "reflected": ("reflected", "reflected_temp", "reflected_temperature"),
+    "humidity": ("relative_humidity", "humidity_percent", "rh", "湿度", "相对湿度"),
+    "emissivity": ("发射率",),
+    "distance": ("distance", "距离"),
+    "reflected": ("reflected", "reflected_temp", "reflected_temperature", "反射温度"),
 }
 
 
@@ -30,17 +31,17 @@ class Metadata:
     def __init__(self, images: Mapping[str, Path]) -> None:
         roots: dict[Path, dict[str, Path]] = defaultdict(dict)
         for name, path in images.items():
-            roots[absolute(path).parents[name.count("/")]][name] = path
+            roots[absolute(path).parents[: name.count("/") + 1][-1]][name] = path
         layouts = [Layout(root, some) for root, some in roots.items()]
-        self._tables = [(each, table) for each in layouts for table in metadata(each, None)]
+        self._tables = [(t, image_rows(t, each)) for each in layouts for t in metadata(each, None)]
 
     def cells(self, names: Sequence[str]) -> Iterator[tuple[str, str, Spreadsheet, int]]:
         """Each image's name, its cell in a column of one of these `names`, its table and line."""
         seen: dict[str, tuple[Spreadsheet, str]] = {}
-        for layout, table in self._tables:
+        for table, rows in self._tables:
             if (column := table.find(names)) is None:
                 continue
-            for line, image in _images(table, layout):
+            for line, image in rows.items():
                 if is_blank(cell := table.rows[line][column]):
                     continue
                 if image not in seen:
@@ -58,25 +59,12 @@ class Metadata:
         for name, setting in SETTINGS.items():
             spelt = [each + unit for each in _SPELLINGS.get(name, ()) for unit in ("", "_c")]
             for image, cell, table, line in self.cells([setting.column, *spelt]):
-                value = number(re.sub(r"\s*(°?C|℃|%|m)$", "", cell).replace("\N{MINUS SIGN}", "-"))
+                value = number(re.sub(r"\s*(°?C|℃|%|m)$", "", cell))
                 if value is None or not setting.allows(value):
                     cause = f"the {setting.words} must be {setting.limits}, but is {cell}"
                     raise table.error(line, cause)
                 found[image][name] = value
         return found
-
-
-def _images(table: Spreadsheet, layout: Layout) -> Iterator[tuple[int, str]]:
-    """The line and the image of each row. A row about another file is not taken for a namesake."""
-    column = table.find(IMAGE_COLUMNS) or 0
-    names = {absolute(path): name for name, path in layout.images.items()}
-    for line, cells in table.rows.items():
-        path = absolute(table.path.parent / PureWindowsPath(cells[column]).as_posix())
-        name = (
-            names.get(path) if path.is_file() else layout.image_of(Sheet(table.path, cells[column]))
-        )
-        if name:
-            yield line, name
 
 
 def as_temperatures(
@@ -88,6 +76,8 @@ def as_temperatures(
     """
     new = {s.name: s.path for s in scenes if s.radiometry and not isinstance(s, Thermogram)}
     given, kept = Metadata(new).conditions(), []
+    if given:
+        log.note("metadata.csv gives no conditions for these", [n for n in new if n not in given])
     for scene in scenes:
         try:
             conditions = {**given.get(scene.name, {}), **(options or {})}

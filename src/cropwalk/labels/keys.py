@@ -4,16 +4,18 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cropwalk.core.errors import CropwalkError
+from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import Log
+from cropwalk.imagery.find import files_named
 from cropwalk.labels import spreadsheet
 from cropwalk.labels.layout import Layout, named_folders, split_named
-from cropwalk.labels.sheet import Sheet
+from cropwalk.labels.sheet import column_key
 from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
 
 FOLDER = re.compile(r"folder([1-9])")
 SPLIT_COLUMNS = ("split", "subset", "set")
 NONE = "(none)"
+METADATA = [f"metadata{suffix}" for suffix in spreadsheet.SUFFIXES]
 
 
 def image_table(path: Path) -> Spreadsheet | None:
@@ -25,11 +27,10 @@ def image_rows(table: Spreadsheet, layout: Layout, log: Log | None = None) -> di
     """The image that each row is about, if it is in the data set. It learns its split too."""
     column = table.find(IMAGE_COLUMNS) or 0
     written = {line: cells[column] for line, cells in table.rows.items()}
-    names = {line: layout.image_of(Sheet(table.path, text)) for line, text in written.items()}
+    found = layout.images_of(table.path, written)
     if log:
-        lost = [written[line] or f"line {line}" for line, name in names.items() if not name]
+        lost = [text or f"line {line}" for line, text in written.items() if line not in found]
         log.note(f"Rows of {table.path} with no image", lost)
-    found = {line: name for line, name in names.items() if name}
     split, of_file = table.find(SPLIT_COLUMNS), layout.split_of(table.path)
     for line, name in found.items():
         said = None if split is None else split_named([table.rows[line][split]])
@@ -39,11 +40,19 @@ def image_rows(table: Spreadsheet, layout: Layout, log: Log | None = None) -> di
 
 def metadata(layout: Layout, labels: Path | None) -> list[Spreadsheet]:
     """The tables that describe the images: the labels' own, and `metadata.csv` at any level."""
-    tops = {layout.folder / name.split("/")[0] for name in layout.images if "/" in name}
-    folders = [*sorted(tops), *layout.folders_over(layout.folder)]
-    paths = [f / f"metadata{suffix}" for f in folders for suffix in spreadsheet.SUFFIXES]
-    paths += [labels] if labels and labels.suffix.lower() in spreadsheet.SUFFIXES else []
-    return [t for path in dict.fromkeys(paths) if path.is_file() and (t := image_table(path))]
+    folders = [*sorted(layout.subfolders, reverse=True), *layout.folders_over(layout.folder)]
+    tables = [image_table(p) or _unrelated(p, layout) for p in files_named(folders, METADATA)]
+    if labels and labels.suffix.lower() in spreadsheet.SUFFIXES and labels.is_file():
+        tables.append(image_table(labels))
+    return [table for table in tables if table]
+
+
+def _unrelated(path: Path, layout: Layout) -> Spreadsheet | None:
+    """None for a table with no column of images, unless it lists them under another heading."""
+    files = {column_key(image.name) for image in layout.images.values()}
+    if spreadsheet.read(path, lambda keys: keys & files):
+        raise FileError(path, "has no column called image. Give the file names that heading.")
+    return None
 
 
 def values(

@@ -1,8 +1,10 @@
 """A data set's layout on disk: which split a file is in, and which image a label file is for."""
 
+import os
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -52,6 +54,11 @@ def _as_written(text: str) -> tuple[str, ...]:
     return tuple(part for part in path.parts if part not in ("..", path.anchor))
 
 
+def _name_key(name: str) -> str:
+    """In any letter case, and with accents as either macOS or Windows stores them."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 class Layout:
     """The `images` (name to path) of the data set in `folder`."""
 
@@ -60,7 +67,7 @@ class Layout:
         self.images = images
         self._by_stem = defaultdict(list)
         for name in images:
-            self._by_stem[PurePosixPath(name).stem.casefold()].append(name)
+            self._by_stem[_name_key(PurePosixPath(name).stem)].append(name)
         self.splits = {name: split_named(name.split("/")[:-1]) for name in images}
         self._read_split_lists()
 
@@ -74,7 +81,7 @@ class Layout:
             entries = settings.get(split) or []
             entries = entries if isinstance(entries, list) else [entries]
             for entry in [*entries, f"ImageSets/Main/{split}.txt"]:
-                parts = _as_written(str(entry))
+                parts = _as_written(entry) if isinstance(entry, str) else ()
                 tries = (self.folder.joinpath(*parts[i:]) for i in range(len(parts)))
                 path = next((path for path in tries if path.exists()), self.folder)
                 if path.is_file():
@@ -125,12 +132,35 @@ class Layout:
             return self.beside(sheet.source)
         return self._closest(sheet.source, _as_written(sheet.image))
 
+    def images_of(self, table: Path, written: Mapping[int, str]) -> dict[int, str]:
+        """The image that each line of a table names, if it is there.
+
+        A line about another file is taken for its namesake only if the labels are borrowed: if
+        none is about our own files, as when ours are resized copies.
+        """
+        home, is_metadata = absolute(table.parent), table.stem.lower() == "metadata"
+        paths = {n: absolute(home / PureWindowsPath(t).as_posix()) for n, t in written.items()}
+        found = {line: self._names.get(path) for line, path in paths.items()}
+        is_borrowed = not (is_metadata or any(found.values()))
+        is_local = is_metadata and home in self.subfolders
+        for line in [line for line, name in found.items() if not name]:
+            # Unlike pathlib's, this doesn't raise for a cell that is too long to be a name.
+            is_there = os.path.isfile(paths[line])  # noqa: PTH113
+            if is_borrowed or not is_there or _name_key(str(paths[line])) in self._path_keys:
+                parts = _as_written(written[line])
+                found[line] = self._closest(table, parts, below=home if is_local else None)
+        return {line: name for line, name in found.items() if name}
+
     def beside(self, sidecar: Path) -> str | None:
         """The image that a file such as `labels/a.txt` or `a.jpg.xml` is named after."""
         return self._closest(sidecar, (sidecar.stem,), is_sidecar=True)
 
     def _closest(
-        self, source: Path, parts: tuple[str, ...], is_sidecar: bool = False
+        self,
+        source: Path,
+        parts: tuple[str, ...],
+        is_sidecar: bool = False,
+        below: Path | None = None,
     ) -> str | None:
         """Among images of this file name, the one whose path is most like `parts` and `source`."""
         file = PurePosixPath(parts[-1] if parts else "")
@@ -141,11 +171,12 @@ class Layout:
             path = absolute(self.images[name])
             written = _alike(parts[-2::-1], path.parts[-2::-1])
             shared = _alike(home, _places(path))
-            return written, path.name.casefold() == file.name.casefold(), shared
+            return written, _name_key(path.name) == _name_key(file.name), shared
 
         split = self.split_of(source)
-        names = self._by_stem.get(stem.casefold(), [])
+        names = self._by_stem.get(_name_key(stem), [])
         names = [name for name in names if not split or self.splits[name] in (split, None)]
+        names = [n for n in names if not below or below in absolute(self.images[n]).parents]
         if is_sidecar and (alongside := [n for n in names if _places(self.images[n]) == home]):
             names = alongside
         elif is_sidecar and home in self._image_places:
@@ -157,6 +188,20 @@ class Layout:
                 f"could mean {ranked[0]} or {ranked[1]}. Rename one, or give the folder too.",
             )
         return ranked[0] if ranked else None
+
+    @cached_property
+    def subfolders(self) -> set[Path]:
+        """Those that have images, at any depth."""
+        homes = {path.parent for path in self._names}
+        return {f for home in homes for f in (home, *home.parents) if self.folder in f.parents}
+
+    @cached_property
+    def _names(self) -> dict[Path, str]:
+        return {absolute(path): name for name, path in self.images.items()}
+
+    @cached_property
+    def _path_keys(self) -> set[str]:
+        return {_name_key(str(path)) for path in self._names}
 
     @cached_property
     def _image_places(self) -> set[tuple[str, ...]]:

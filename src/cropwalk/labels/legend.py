@@ -13,6 +13,7 @@ import numpy as np
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.progress import Log, some
 from cropwalk.core.types import UNKNOWN, Array
+from cropwalk.imagery.find import files_named
 from cropwalk.labels import spreadsheet, yolo
 from cropwalk.labels.items import class_key
 from cropwalk.labels.sheet import CLASS_COLUMNS, read_text
@@ -68,10 +69,9 @@ class Legend:
 
     @classmethod
     def find(cls, folders: Sequence[Path]) -> "Legend":
-        tries = (folder / name for folder in folders for name in FILES)
-        if (path := next(filter(Path.is_file, tries), None) or yolo.names_file(folders)) is None:
+        if (path := next(files_named(folders, FILES), None) or yolo.names_file(folders)) is None:
             return cls(None, {})
-        if path.suffix == ".csv":
+        if path.suffix.lower() == ".csv":
             return cls._of_values(path, _table_pairs(path))
         if path.suffix.lower() == ".txt":
             lines = [line.strip() for line in read_text(path).splitlines()]

@@ -13,9 +13,16 @@ from cropwalk.core.errors import FileError
 from cropwalk.labels.sheet import column_key, read_bytes, read_text
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
-IMAGE_COLUMNS = ("image", "imagepath", "imagename", "filename", "file", "path", "imageid", "photo")
+IMAGE_COLUMNS = (
+    "image", "imagepath", "imagename", "filename", "file", "path", "imageid", "photo", "photoname",
+    "文件名", "图片", "图像", "照片",
+)  # fmt: skip
 TOP_ROWS = 50
 """The header is looked for in this many rows."""
+
+
+_AS_TYPED = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")  # noqa: RUF001
+"""What a Chinese keyboard or a word processor puts in a number."""
 
 
 def is_blank(cell: str) -> bool:
@@ -25,6 +32,7 @@ def is_blank(cell: str) -> bool:
 
 def number(cell: str) -> float | None:
     """The value of `7`, `-0.5` or `2,5`; None for anything else."""
+    cell = cell.translate(_AS_TYPED)
     is_number = re.fullmatch(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?", cell)
     return float(cell.replace(",", ".")) if is_number else None
 

@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from cropwalk.core.errors import FileError
 from cropwalk.labels import spreadsheet
 from cropwalk.labels.sheet import UNNAMED, Sheet, class_column, column_key
-from cropwalk.labels.spreadsheet import IMAGE_COLUMNS
+from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, number
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _NO_CLASS = {*IMAGE_COLUMNS, *CORNERS, "", "id", "width", "height", "confidence", "score"}
@@ -41,7 +43,7 @@ def read(path: Path, label_column: str | None) -> list[Sheet] | None:
         if any(corners := [cells[keys.index(key)] for key in CORNERS]):
             numbers += corners
             try:
-                points = [float(cell.replace(",", ".")) for cell in corners]
+                points = [np.nan if (value := number(cell)) is None else value for cell in corners]
                 sheet.add(UNNAMED if label is None else cells[label], points)
             except ValueError as error:
                 raise table.error(line, error) from error

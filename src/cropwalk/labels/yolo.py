@@ -1,13 +1,15 @@
 """YOLO: a text file for each image, with class names and splits in `data.yaml` or `classes.txt`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from cropwalk.core.errors import FileError
-from cropwalk.labels.sheet import Sheet, outline_of, read_text
+from cropwalk.imagery.find import files_named
+from cropwalk.labels.sheet import Sheet, outline_of, read_bytes, read_text
 
 NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
 
@@ -46,11 +48,13 @@ def read_names(path: Path) -> dict[int, str]:
 def names_file(folders: Sequence[Path]) -> Path | None:
     """The first file of class names in these folders."""
     for folder in folders:
-        files = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_file()}
-        others = [name for name in files if name.endswith(".yaml") and name[0] != "."]
-        for name in [*NAME_FILES, *others]:
-            if name in files and (name in NAME_FILES or b"names:" in files[name].read_bytes()):
-                return files[name]
+        others = (
+            path
+            for path in sorted(folder.glob("[!.]*.[yY][aA][mM][lL]"))
+            if path.is_file() and b"names:" in read_bytes(path)
+        )
+        if found := next(chain(files_named([folder], NAME_FILES), others), None):
+            return found
     return None
 
 

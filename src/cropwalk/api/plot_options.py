@@ -12,10 +12,10 @@ import shapely
 from cropwalk.api.options import Names, PathLike, paths, require_positive
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.types import Array
+from cropwalk.labels.fieldbook import MOST_PLOTS
 from cropwalk.trials.numbering import ORIGINS
 
 Numbers: TypeAlias = str | float | Sequence[float] | Sequence[Sequence[float]]
-MOST_PLOTS = 100_000
 TRIM = 0.1
 
 

@@ -63,7 +63,7 @@ def _order(record: memoryview) -> str:
 def _size(plane: memoryview) -> tuple[int, int]:
     width, height = struct.unpack_from(f"{_order(plane)}2H", plane, 2)
     if not 0 < width * height <= MOST_PIXELS:
-        raise ValueError(f"it claims {width} x {height} pixels")
+        raise ValueError(f"it claims {width} x {height} pixels, and the limit is 25 million")
     return width, height
 
 

@@ -57,7 +57,7 @@ def _traced(runs: dict[str, Any]) -> shapely.Geometry:
 
     height, width = runs["size"]
     if not 0 < height * width <= MOST_PIXELS:
-        raise ValueError(f"its mask claims {width} x {height} pixels")
+        raise ValueError(f"its mask of {width} x {height} is past the limit of 180 megapixels")
     if isinstance(runs["counts"], list):
         runs = mask.frPyObjects(runs, height, width)
     pixels = np.ascontiguousarray(mask.decode(runs))

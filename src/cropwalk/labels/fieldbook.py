@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -35,6 +36,7 @@ VARIETY_COLUMNS = (
 PLACE_COLUMNS = ("range", "rangenumber", "row", "rownumber", "column", "col", "colnumber", "pass")
 NO_PLOT = ("border", "fill", "filler", "guard", "b", "f", "x", "0")
 """What a field map may say of a cell that belongs to no trial."""
+MOST_PLOTS = 100_000
 EXCEL_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
 
 Value: TypeAlias = str | float | None
@@ -88,6 +90,8 @@ class FieldBook:
         if len(places) != 2 or not all(isinstance(v, float) for column in places for v in column):
             return None
         lines, cells = (np.unique(np.array(v), return_inverse=True)[1] for v in places)
+        if (lines.max() + 1) * (cells.max() + 1) > MOST_PLOTS:
+            return None
         matrix = np.full((lines.max() + 1, cells.max() + 1), "", object)
         matrix[lines, cells] = self.numbers
         return matrix if (matrix != "").sum() == len(self.numbers) else None
@@ -97,7 +101,7 @@ def read_book(
     path: Path, plot_column: str | None, variety_column: str | None, log: Log
 ) -> FieldBook:
     names = [plot_column] if plot_column else PLOT_COLUMNS
-    table = spreadsheet.read(path, lambda keys: keys & {*map(column_key, names)})
+    table = spreadsheet.read(path, lambda keys: keys & {*map(column_key, names)}, MOST_PLOTS)
     if table is None or (plot := table.find(names)) is None:
         raise FileError(
             path,
@@ -129,9 +133,9 @@ def read_book(
     return FieldBook(path, numbers, columns, variety_name)
 
 
-def _matrix(rows: list[list[str]]) -> Array:
+def _matrix(path: Path, lines: Iterable[list[str]]) -> Array:
     """Without empty rows and columns round it, nor a title or comments."""
-    rows = [row for row in rows if any(row)]
+    rows = [*islice(filter(any, lines), MOST_PLOTS + 1)]
     most = max((sum(map(bool, row)) for row in rows), default=0)
 
     def is_prose(row: list[str]) -> bool:
@@ -143,10 +147,11 @@ def _matrix(rows: list[list[str]]) -> Array:
     for end in (0, -1):
         while rows and is_prose(rows[end]):
             del rows[end]
-    matrix = np.full((len(rows), max(map(len, rows), default=0)), "", object)
-    for line, row in zip(matrix, rows, strict=True):
-        line[: len(row)] = row
-    return matrix[:, (matrix != "").any(axis=0)]
+    used = sorted({i for row in rows for i, cell in enumerate(row) if cell})
+    if len(rows) * len(used) > MOST_PLOTS:
+        raise FileError(path, f"is past the limit of {MOST_PLOTS:,} plots. Split the trial.")
+    cells = [row[i] if i < len(row) else "" for row in rows for i in used]
+    return np.array(cells, object).reshape(len(rows), len(used))
 
 
 def _is_heading(cells: Array, others: Array) -> bool:
@@ -164,7 +169,7 @@ def _is_heading(cells: Array, others: Array) -> bool:
 
 def read_map(path: Path) -> Array:
     """(lines, cells) plot numbers as they are written; "" for a cell that is no plot."""
-    matrices = [_matrix(list(rows)) for _, rows in spreadsheet.readings(path)]
+    matrices = [_matrix(path, rows) for _, rows in spreadsheet.readings(path)]
     matrix = max(
         matrices, key=lambda m: sum(bool(re.fullmatch(r"[^;\t|]*[0-9]\w*", c)) for c in m.ravel())
     )

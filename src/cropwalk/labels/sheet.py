@@ -68,9 +68,13 @@ def require_size(
         )
 
 
+def require_small(path: Path, size_bytes: int) -> None:
+    if size_bytes > MOST_BYTES:
+        raise FileError(path, "is past the limit of 1 GB for a table or label file. Split it.")
+
+
 def read_bytes(path: Path) -> bytes:
-    if path.stat().st_size > MOST_BYTES:
-        raise FileError(path, "is past the limit of 1 GB for a label file. Split it.")
+    require_small(path, path.stat().st_size)
     return path.read_bytes()
 
 

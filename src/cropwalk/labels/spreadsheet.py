@@ -4,13 +4,14 @@ import csv
 import io
 import re
 import warnings
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from cropwalk.core.errors import FileError
-from cropwalk.labels.sheet import column_key, read_bytes, read_text
+from cropwalk.labels.sheet import column_key, read_bytes, read_text, require_small
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 IMAGE_COLUMNS = (
@@ -68,11 +69,14 @@ def _worksheets(path: Path) -> list[list[list[str]]]:
 
     data = io.BytesIO(read_bytes(path))
     try:
+        require_small(path, sum(part.file_size for part in zipfile.ZipFile(data).infolist()))
         with warnings.catch_warnings(action="ignore"):  # About styles, which don't matter here.
             sheets = openpyxl.load_workbook(data, read_only=True, data_only=True).worksheets
             for sheet in sheets:
                 sheet.reset_dimensions()
             return [[list(map(_text, row)) for row in sheet.values] for sheet in sheets]
+    except FileError:
+        raise
     except Exception as error:  # It passes on whatever its zip and XML readers raise.
         raise FileError(path, f"is not an Excel workbook ({error}). Save it again.") from error
 
@@ -93,7 +97,9 @@ def readings(path: Path) -> list[tuple[str, Iterator[list[str]]]]:
     return [(delimiter, rows(delimiter)) for delimiter in ",;\t|"]
 
 
-def read(path: Path, is_header: Callable[[set[str]], object]) -> Spreadsheet | None:
+def read(
+    path: Path, is_header: Callable[[set[str]], object], most_rows: int | None = None
+) -> Spreadsheet | None:
     """The table under the fullest row whose `column_key`s pass `is_header`; None if none does."""
     tops = [(each, rows, list(islice(rows, TOP_ROWS))) for each, rows in readings(path)]
     headers = [
@@ -108,10 +114,12 @@ def read(path: Path, is_header: Callable[[set[str]], object]) -> Spreadsheet | N
     delimiter, rest, top = tops[index]
     header = top[first - 1]
     sheet = Spreadsheet(path, header, {}, delimiter)
-    for line, row in enumerate([*top[first:], *rest], first + 1):
+    for line, row in enumerate(chain(top[first:], rest), first + 1):
         cells = (row + [""] * len(header))[: len(header)]
         if delimiter and any(row[len(header) :]):
             raise sheet.error(line, "it has more cells than the header")
         if any(cells) and cells != header:
             sheet.rows[line] = cells
+        if most_rows and len(sheet.rows) > most_rows:
+            raise FileError(path, f"is past the limit of {most_rows:,} rows. Split it.")
     return sheet

@@ -20,6 +20,7 @@ from cropwalk.imagery.scene import Scene
 from cropwalk.labels.sheet import UNNAMED, Sheet, class_column, decoded
 
 SUFFIXES = {".shp", ".gpkg", ".geojson", ".kml", ".fgb"}
+MOST_POLYGONS = 2_000_000
 
 
 def cell_text(value: object) -> str:
@@ -54,16 +55,20 @@ def gis_path(path: Path) -> Path:
 
 
 def read_polygons(
-    path: Path, log: Log, needs_crs: bool = False
+    path: Path, log: Log, needs_crs: bool = False, most: int = MOST_POLYGONS
 ) -> tuple[Array, dict[str, Array], str | None]:
     """The shapes of a file's one layer, its columns and its CRS."""
     try:
         layers = [name for name, shape in pyogrio.list_layers(gis_path(path)) if shape]
         if len(layers) != 1:
             raise FileError(path, f"has {len(layers)} layers. Export the one that is meant, alone.")
-        meta, _, wkb, fields = pyogrio.raw.read(gis_path(path), layer=layers[0], force_2d=True)
+        meta, _, wkb, fields = pyogrio.raw.read(
+            gis_path(path), layer=layers[0], force_2d=True, max_features=most + 1
+        )
     except (DataSourceError, DataLayerError, UnicodeError) as error:
         raise FileError(path, f"can't be read ({error}). Export it again.") from error
+    if len(wkb) > most:
+        raise FileError(path, f"is past the limit of {most:,} polygons. Split it.")
     shapes = shapely.from_wkb(wkb, on_invalid="fix")
     if (empty := shapely.is_missing(shapes) | shapely.is_empty(shapes)).any():
         log.note(f"{empty.sum()} features have no shape and are left out: {path}")

@@ -51,10 +51,8 @@ def read_zones(path: Path, log: Log) -> Zones:
     """Each polygon once: `plots` writes each plot for each flight."""
     if not path.exists():
         raise FileError(path, "does not exist. Give a GeoPackage, shapefile, GeoJSON or KML file.")
-    drawn, columns, crs = read_polygons(path, log, needs_crs=True)
+    drawn, columns, crs = read_polygons(path, log, needs_crs=True, most=MOST_ZONES)
     assert crs
-    if len(drawn) > MOST_ZONES:
-        raise FileError(path, f"has more than the limit of {MOST_ZONES:,} polygons. Split it.")
     numbers = np.flatnonzero(~shapely.is_missing(drawn))
     drawn = mended(drawn[numbers])
     if flat := np.count_nonzero(~(shapely.area(drawn) > 0)):

@@ -12,14 +12,14 @@ from cropwalk.core.types import Array
 from cropwalk.imagery.place import reproject
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels import vector
-from cropwalk.labels.fieldbook import PLOT_COLUMNS, refuse_repeats
+from cropwalk.labels.fieldbook import MOST_PLOTS, PLOT_COLUMNS, refuse_repeats
 from cropwalk.labels.sheet import column_key
 from cropwalk.trials.layout import Block, sides
 
 
 def _read(path: Path, scene: Scene, log: Log) -> tuple[Array, dict[str, Array]]:
     """The polygons in the scene's pixels, and their columns."""
-    shapes, columns, crs = vector.read_polygons(path, log)
+    shapes, columns, crs = vector.read_polygons(path, log, most=MOST_PLOTS)
     if (place := scene.place) is None:
         raise FileError(
             scene.path, f"has no georeference to place {path.name} by. Give --corners, in pixels."

@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cropwalk.core.errors import FileError
+from cropwalk.core.names import counted
 from cropwalk.core.progress import Log, some
 from cropwalk.core.types import Array
 from cropwalk.labels import spreadsheet
@@ -52,9 +53,8 @@ def plot_key(text: str) -> str:
     return whole[1] if (whole := re.fullmatch(r"0*([0-9]+)([.,]0{1,2})?", key)) else key
 
 
-def plot_order(text: str) -> list[str]:
-    """A key that sorts plot 9 before plot 10."""
-    return [part.zfill(20) for part in re.split(r"([0-9]+)", plot_key(text))]
+def plot_order(text: str) -> str:
+    return counted(plot_key(text))
 
 
 def refuse_repeats(path: Path, numbers: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from cropwalk.core.names import counted
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.capture import time_in
@@ -135,7 +136,7 @@ def _sequence(scenes: Sequence[Scene], time_s: Array, position_m: Array) -> Arra
     if not np.isnan(position_m).any():
         centred = position_m - position_m.mean(axis=0)
         across = np.round(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1], 1)
-    names = [re.sub(r"\d+", lambda m: m[0].zfill(20), scene.path.name) for scene in scenes]
+    names = [counted(scene.path.name) for scene in scenes]
     return np.argsort(np.lexsort((np.array(names), np.nan_to_num(time_s), across)))
 
 

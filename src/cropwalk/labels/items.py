@@ -61,9 +61,9 @@ def class_key(name: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", plain)
 
 
-def spellings(names: Iterable[str], log: Log) -> dict[str, str]:
-    """The commonest spelling of each name's class."""
+def spellings(names: Iterable[str], log: Log, of: str = "class") -> dict[str, str]:
+    """The commonest spelling of each name."""
     usual: dict[str, str] = {}
     found = {n: usual.setdefault(class_key(n), n) for n, _ in Counter(names).most_common()}
-    log.note("Spellings of one class", [f"{a} = {b}" for a, b in found.items() if a != b])
+    log.note(f"Spellings of one {of}", [f"{a} = {b}" for a, b in found.items() if a != b])
     return found

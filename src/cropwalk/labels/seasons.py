@@ -10,7 +10,7 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log, some
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.conditions import Metadata
-from cropwalk.labels.items import class_key
+from cropwalk.labels.items import class_key, spellings
 from cropwalk.ops.answers import scale_of
 
 FIELD_COLUMNS = ("field", "field_id", "field_name", "plot", "地块")
@@ -69,7 +69,6 @@ def fields(
         raise CropwalkError(f"No metadata.csv beside the photos has a column {column} for them.")
     if known:
         log.note("These have no field in metadata.csv", [n for n in names if n not in known])
-    spellings: dict[str, str] = {}
 
     def folder(name: str) -> str:
         parts = (
@@ -78,7 +77,8 @@ def fields(
         return "/".join(filter(None, parts))
 
     found = [known.get(name) or folder(name) for name in names]
-    return [spellings.setdefault(class_key(each), each) for each in found]
+    usual = spellings(found, log, "field")
+    return [usual[each] for each in found]
 
 
 def in_order(classes: Sequence[str], order: Sequence[str] | None) -> list[int] | None:

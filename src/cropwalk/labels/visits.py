@@ -8,11 +8,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from cropwalk.core.names import counted
 from cropwalk.core.progress import Log
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.conditions import Metadata
 from cropwalk.labels.groups import times_s
-from cropwalk.labels.items import class_key
+from cropwalk.labels.items import spellings
 
 BEFORE, AFTER = "before", "after"
 TREE_COLUMNS = ("tree", "tree_id", "tree_no", "tree_number", "plant", "plant_id", "树号")
@@ -37,8 +38,7 @@ class Visits:
         images = defaultdict(list)
         for name, tree in self.tree.items():
             images[tree].append(name)
-        order = sorted(images, key=lambda tree: re.sub(r"\d+", lambda m: m[0].zfill(20), tree))
-        return {tree: images[tree] for tree in order}
+        return {tree: images[tree] for tree in sorted(images, key=counted)}
 
     @property
     def has_pairs(self) -> bool:
@@ -75,8 +75,8 @@ def read_visits(
         log.note(
             "No column tree in a metadata.csv, so images of equal names are taken as one tree's"
         )
-    spellings: dict[str, str] = {}
-    visits = Visits({n: spellings.setdefault(class_key(t), t) for n, t in trees.items()}, when)
+    usual = spellings(trees.values(), log, "tree")
+    visits = Visits({name: usual[tree] for name, tree in trees.items()}, when)
     if trees:
         log.note("These images are of no tree", [name for name in files if name not in trees])
     if needs_pairs and not when:

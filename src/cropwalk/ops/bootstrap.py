@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from cropwalk.core.names import counted
 from cropwalk.core.scores import SUMMARY, Scores
 from cropwalk.core.types import Array
 
@@ -37,6 +38,6 @@ def with_intervals(tally: Tallied, groups: Array, by: Sequence[str] | None = Non
         }
     if by is not None:
         keys = np.array(by)
-        order = sorted({*by}, key=lambda key: key.zfill(20) if key.isdecimal() else key)
+        order = sorted({*by}, key=counted)
         extra["by"] = {key: tally.scores((keys == key).astype(float)) for key in order}
     return tally.scores().model_copy(update=extra)

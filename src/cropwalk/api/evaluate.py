@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from cropwalk.core.progress import Log, Progress, some
 from cropwalk.core.scores import Scores
 from cropwalk.core.types import UNKNOWN, Array, Boxes
 from cropwalk.labels import copies, keys, targets
-from cropwalk.labels.dataset import Reading, read_dataset
+from cropwalk.labels.dataset import read_dataset
 from cropwalk.labels.groups import grouped_by
 from cropwalk.labels.items import Dataset, Labelled, class_key
 from cropwalk.labels.masks import overview
@@ -92,7 +92,8 @@ def evaluate(
             gsd=gsd, bands=bands, pixel_range=pixel_range, device=device, overwrite=overwrite,
             screen_classes=screen_classes,
         )  # fmt: skip
-        dataset = _read(Path(data), how, card, log)
+        how = replace(how, usual_column=card.label_column)
+        dataset = read_dataset(Path(data), "evaluate", log, how)
         truth = _matched(dataset, card, Path(data), log)
         scenes = [item.scene for item in dataset.items]
         place = {scene.name: i for i, scene in enumerate(scenes)}
@@ -123,14 +124,6 @@ def evaluate(
                     **shown,
                 )
     return Evaluation(out, scores, notes=log.notes, skipped=log.skipped)
-
-
-def _read(data: Path, how: Reading, card: ModelCard, log: Log) -> Dataset:
-    """The labels are in the column that they were in for training, if there is one like it."""
-    if card.label_column and not how.label_column:
-        with suppress(CropwalkError):
-            return read_dataset(data, "evaluate", log, replace(how, label_column=card.label_column))
-    return read_dataset(data, "evaluate", log, how)
 
 
 def _matched(dataset: Dataset, card: ModelCard, data: Path, log: Log) -> _Truth:

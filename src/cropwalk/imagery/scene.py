@@ -1,9 +1,12 @@
 """What every image format provides."""
 
+import hashlib
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +67,18 @@ class Scene(ABC):
         if self.place:
             return np.asarray(self.place.lon_lat(np.array([self.rect[2:]]) / 2)[0])
         return np.array(self.capture.lon_lat or (np.nan, np.nan))
+
+    @cached_property
+    def middle_crc(self) -> int:
+        """Of a few bytes of the file, which tell most files of one size apart."""
+        with self.path.open("rb") as file:
+            file.seek(self.path.stat().st_size // 2)
+            return zlib.crc32(file.read(4096))
+
+    @cached_property
+    def digest(self) -> bytes:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
 
     @abstractmethod
     def open(self, bands: Sequence[str], most_reduction: int) -> AbstractContextManager[Level]:

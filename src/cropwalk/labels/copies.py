@@ -1,12 +1,9 @@
 """Copies of one image: identical files, and pictures that look the same."""
 
-import hashlib
-import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -20,24 +17,14 @@ from cropwalk.imagery.view import Rendering
 from cropwalk.ops import likeness
 
 
-def _middle(path: Path) -> int:
-    with path.open("rb") as file:
-        file.seek(path.stat().st_size // 2)
-        return zlib.crc32(file.read(4096))
-
-
-def _whole(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
 def originals(scenes: Sequence[Scene]) -> Array:
     """For each scene, the index of the first whose file has the same content."""
     keys: list[object] = [scene.path.stat().st_size for scene in scenes]
-    for digest in (_middle, _whole):  # Each is read only where the one before leaves a doubt.
+    for digest in ("middle_crc", "digest"):  # Each is read only where there is still a doubt.
         shared = Counter(keys)
         keys = [
-            (k, digest(s.path)) if shared[k] > 1 else k for k, s in zip(keys, scenes, strict=True)
+            (k, getattr(s, digest)) if shared[k] > 1 else k
+            for k, s in zip(keys, scenes, strict=True)
         ]
     first: dict[object, int] = {}
     return np.array([first.setdefault(key, index) for index, key in enumerate(keys)], int)

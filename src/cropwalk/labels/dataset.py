@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -30,13 +32,15 @@ class Reading:
     label_column: str | None = None
     bands: Sequence[str] | None = None
     background: str | None = None
+    usual_column: str | None = None
+    """A model's own `label_column`, which is used if the data set has one like it."""
 
 
 def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Dataset:
     """The labelled images of `data`: a data set's root, one split's folder, or one image."""
     data = data.parent if data.suffix in (".yaml", ".yml") and data.is_file() else data
     data = plot_crops.crops_in(data)
-    task, images = reading.task, named_images([data])
+    images = named_images([data])
     files = label_files(data, reading.labels)
     mask_files = masks.among(files, images, is_named=reading.labels is not None)
     not_images = {absolute(path) for path in mask_files}
@@ -54,6 +58,26 @@ def read_dataset(data: Path, purpose: Purpose, log: Log, reading: Reading) -> Da
             for each in (files, mask_files)
         )
 
+    read = partial(_labelled, data, purpose, layout, splits, scenes, files, mask_files, log)
+    if reading.usual_column and not reading.label_column:
+        with suppress(CropwalkError):
+            return read(replace(reading, label_column=reading.usual_column))
+    return read(reading)
+
+
+def _labelled(
+    data: Path,
+    purpose: Purpose,
+    layout: Layout,
+    splits: set[str | None],
+    scenes: Sequence[Scene],
+    files: Sequence[Path],
+    mask_files: Sequence[Path],
+    log: Log,
+    reading: Reading,
+) -> Dataset:
+    """The scenes, with the kind of labels that comes first among the `files`."""
+    task = reading.task
     # Classes come before boxes only when they were asked for by name.
     named: dict[str, list[str]] = {}
     column, may_classify = reading.label_column, task in (None, "classify")

@@ -18,11 +18,6 @@ NONE = "(none)"
 METADATA = [f"metadata{suffix}" for suffix in spreadsheet.SUFFIXES]
 
 
-def image_table(path: Path) -> Spreadsheet | None:
-    """None if the table has no column of images."""
-    return spreadsheet.read(path, lambda keys: keys & {*IMAGE_COLUMNS})
-
-
 def image_rows(table: Spreadsheet, layout: Layout, log: Log | None = None) -> dict[int, str]:
     """The image that each row is about, if it is in the data set. It learns its split too."""
     column = table.find(IMAGE_COLUMNS) or 0
@@ -41,9 +36,9 @@ def image_rows(table: Spreadsheet, layout: Layout, log: Log | None = None) -> di
 def metadata(layout: Layout, labels: Path | None) -> list[Spreadsheet]:
     """The tables that describe the images: the labels' own, and `metadata.csv` at any level."""
     folders = [*sorted(layout.subfolders, reverse=True), *layout.folders_over(layout.folder)]
-    tables = [image_table(p) or _unrelated(p, layout) for p in files_named(folders, METADATA)]
+    tables = [layout.table(p) or _unrelated(p, layout) for p in files_named(folders, METADATA)]
     if labels and labels.suffix.lower() in spreadsheet.SUFFIXES and labels.is_file():
-        tables.append(image_table(labels))
+        tables.append(layout.table(labels))
     return [table for table in tables if table]
 
 

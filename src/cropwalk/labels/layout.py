@@ -5,13 +5,14 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from cropwalk.core.errors import FileError
 from cropwalk.imagery.find import IMAGES, absolute
 from cropwalk.labels import yolo
 from cropwalk.labels.sheet import Sheet, read_text
+from cropwalk.labels.spreadsheet import image_table
 
 _SPLIT = re.compile(
     r"(train|val|test)(ing|id|idation|_?set|_?images|_?masks|_?labels|annot)?_?(\d{4})?",
@@ -60,7 +61,7 @@ def _name_key(name: str) -> str:
 
 
 class Layout:
-    """The `images` (name to path) of the data set in `folder`."""
+    """The `images` (name to path) of the data set in `folder`. `table` reads each file once."""
 
     def __init__(self, folder: Path, images: dict[str, Path]) -> None:
         self.folder = absolute(folder)
@@ -70,6 +71,7 @@ class Layout:
             self._by_stem[_name_key(PurePosixPath(name).stem)].append(name)
         self.splits = {name: split_named(name.split("/")[:-1]) for name in images}
         self._read_split_lists()
+        self.table = cache(image_table)
 
     def _read_split_lists(self) -> None:
         """Take splits from `data.yaml` and from VOC's lists. Where they overlap, `test` wins."""

@@ -6,11 +6,14 @@ from pathlib import Path, PurePosixPath
 from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.folders import JOURNAL
 from cropwalk.core.progress import Log, some
-from cropwalk.labels import keys, spreadsheet
+from cropwalk.imagery.find import files_named
+from cropwalk.labels import keys
 from cropwalk.labels.fieldbook import plot_key, read_book
 from cropwalk.labels.layout import Layout
 from cropwalk.labels.sheet import column_key
 from cropwalk.labels.spreadsheet import Spreadsheet, is_blank
+
+COLUMNS = ("image", "plot", "flight")
 
 
 def crops_in(data: Path) -> Path:
@@ -23,11 +26,10 @@ def crops_in(data: Path) -> Path:
 
 
 def crop_table(layout: Layout) -> Spreadsheet | None:
-    """The `metadata.csv` of crops: it has the columns image, plot and flight."""
-    paths = (folder / "metadata.csv" for folder in layout.folders_over(layout.folder))
-    if (path := next(filter(Path.is_file, paths), None)) is None:
-        return None
-    return spreadsheet.read(path, lambda names: names >= {"image", "plot", "flight"})
+    """The `metadata.csv` of crops."""
+    path = next(files_named(layout.folders_over(layout.folder), ["metadata.csv"]), None)
+    table = layout.table(path) if path else None
+    return table if table and {*map(column_key, table.header)} >= {*COLUMNS} else None
 
 
 def plots_of(layout: Layout) -> dict[str, str]:
@@ -41,10 +43,10 @@ def plots_of(layout: Layout) -> dict[str, str]:
 
 def labels(layout: Layout, spec: str | None, book: Path | None, log: Log) -> dict[str, list[str]]:
     """`spec` is `COLUMN`, or `COLUMN@FLIGHT,...`. Empty if the images are no crops of plots."""
-    is_book = book is not None and book.is_file() and keys.image_table(book) is None
+    is_book = book is not None and book.is_file() and layout.table(book) is None
     if (book and not is_book) or (table := crop_table(layout)) is None:
         return {}
-    image, plot, flight = (table.find([name]) or 0 for name in ("image", "plot", "flight"))
+    image, plot, flight = (table.find([name]) or 0 for name in COLUMNS)
 
     def is_in_place(cells: list[str]) -> bool:
         home = column_key(cells[image].rpartition("/")[0])
@@ -94,7 +96,7 @@ def _lacking(path: Path, column: str, columns: list[str]) -> FileError:
 
 
 def _book_column(path: Path, column: str, crops: Spreadsheet, log: Log) -> dict[str, str]:
-    if len(crops.header) <= 3:
+    if len(crops.header) <= len(COLUMNS):
         raise CropwalkError(
             f"The plots of {crops.path} were numbered without a field book, so {path.name} could "
             "be joined to the wrong ones. Run `plots` again with --field-book and --origin."

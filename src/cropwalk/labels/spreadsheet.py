@@ -123,3 +123,8 @@ def read(
         if most_rows and len(sheet.rows) > most_rows:
             raise FileError(path, f"is past the limit of {most_rows:,} rows. Split it.")
     return sheet
+
+
+def image_table(path: Path) -> Spreadsheet | None:
+    """None if the table has no column of images."""
+    return read(path, lambda keys: keys & {*IMAGE_COLUMNS})

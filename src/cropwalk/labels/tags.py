@@ -10,7 +10,7 @@ from cropwalk.core.progress import Log, some
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels import spreadsheet
 from cropwalk.labels.items import Dataset, Labelled, spellings
-from cropwalk.labels.keys import FOLDER, SPLIT_COLUMNS, image_rows, image_table
+from cropwalk.labels.keys import FOLDER, SPLIT_COLUMNS, image_rows
 from cropwalk.labels.layout import Layout, named_folders
 from cropwalk.labels.sheet import CLASS_COLUMNS, class_column, column_key
 from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
@@ -49,7 +49,7 @@ def from_tables(
     if column and FOLDER.fullmatch(column):
         return {}
     paths = [path for path in files if path.suffix.lower() in spreadsheet.SUFFIXES]
-    tables = [table for path in paths if (table := image_table(path))]
+    tables = [table for path in paths if (table := layout.table(path))]
     if not insists and any(table.find(["xmin"]) is not None for table in tables):
         return {}
     tables = [table for table in tables if table.find(["xmin"]) is None]

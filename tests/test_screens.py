@@ -78,7 +78,7 @@ def test_a_classifier_passes_on_the_diseased_photos_and_pieces(model, backbones,
     assert 0.3 < skipped_share(behind) < 0.7
     again = cropwalk.predict(model, tmp_path / "data", tmp_path / "behind", screen=screen)
     assert again.notes == behind.notes
-    with pytest.raises(cropwalk.CropwalkError, match="It has diseased pine, healthy pine"):
+    with pytest.raises(cropwalk.CropwalkError, match="classes: diseased pine, healthy pine"):
         cropwalk.predict(model, sparse, tmp_path / "x", screen=screen, screen_classes="oak")
 
 

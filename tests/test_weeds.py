@@ -251,7 +251,7 @@ def test_a_classifier_gives_a_place_for_each_species_that_it_names(model, tmp_pa
     ("options", "card", "message"),
     [
         ({"model": None}, {}, "cropwalk train LABELLED"),
-        ({"crop": "wheat"}, {}, "wheat is no class of this model. It has: soil, maize"),
+        ({"crop": "wheat"}, {}, "wheat is not among the classes: soil, maize"),
         ({"crop": "maize,amaranth,foxtail"}, {}, "knows no weed"),
         ({"crop": "soil"}, {}, "both the --crop and the --soil"),
         ({}, {"classes": ["0", *CLASSES]}, "Say with --soil"),

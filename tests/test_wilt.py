@@ -266,7 +266,7 @@ def test_a_mosaic_and_photos_of_one_forest_share_their_trees(shots, tmp_path):
     ("options", "words"),
     [
         ({"model": None}, "cropwalk train DATA -o model"),
-        ({"classes": "dead,sick"}, '"sick", but the classes are dead, dying'),
+        ({"classes": "dead,sick"}, "sick is not among the classes: dead, dying"),
         ({"mounting": "nose"}, "--poses"),
         ({"gps_error": 0}, "--gps-error must be above 0"),
         ({"terrain": "nowhere.tif"}, "nowhere.tif"),

@@ -11,6 +11,7 @@ import numpy as np
 from cropwalk.api.options import PathLike
 from cropwalk.core.card import SEGMENTER_FOLDER
 from cropwalk.core.errors import CropwalkError
+from cropwalk.core.names import class_key, classes_named
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.find import require_any
@@ -41,14 +42,12 @@ class Canopy:
     @classmethod
     def of(cls, folder: Path, crop: str | None) -> "Canopy":
         model = Model.load(folder).require("--segmenter", "segment")
-        names = [name.casefold() for name in model.card.classes]
-        found = [
-            k
-            for k, name in enumerate(names)
-            if (name == crop.casefold() if crop else not any(word in name for word in NOT_CROP))
-        ]
-        if not crop and len(found) > 1:
-            found = [k for k in found if names[k] in ("wheat", "crop", "小麦")]
+        keys = [*map(class_key, model.card.classes)]
+        found = [k for k, key in enumerate(keys) if not any(word in key for word in NOT_CROP)]
+        if crop:
+            found = classes_named("--crop", [crop], model.card.classes)
+        elif len(found) > 1:
+            found = [k for k in found if keys[k] in ("wheat", "crop", "小麦")]
         if len(found) != 1:
             raise CropwalkError(
                 f"--crop must name the crop among the classes of {folder}: "

@@ -17,13 +17,14 @@ from cropwalk.api.surveying import Survey, surveying_scenes
 from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import os_errors
+from cropwalk.core.names import class_key
 from cropwalk.core.progress import Log, Progress, some
 from cropwalk.core.scores import Scores
 from cropwalk.core.types import UNKNOWN, Array, Boxes
 from cropwalk.labels import copies, keys, targets
 from cropwalk.labels.dataset import read_dataset
 from cropwalk.labels.groups import grouped_by
-from cropwalk.labels.items import Dataset, Labelled, class_key
+from cropwalk.labels.items import Dataset, Labelled
 from cropwalk.labels.masks import overview
 from cropwalk.models.folder import Model
 from cropwalk.ops import masks

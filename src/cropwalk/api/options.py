@@ -8,23 +8,20 @@ from typing import TYPE_CHECKING, TypeAlias, get_args
 
 from cropwalk.core.card import TaskName
 from cropwalk.core.errors import CropwalkError
+from cropwalk.core.names import Names as Names
+from cropwalk.core.names import classes_named
+from cropwalk.core.names import name_list as name_list
 from cropwalk.core.progress import Log
 
 if TYPE_CHECKING:
     from cropwalk.labels.dataset import Reading
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Names: TypeAlias = str | Sequence[str]
 
 
 def paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
     several = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     return [Path(path) for path in several]
-
-
-def name_list(names: Names | None) -> list[str] | None:
-    """From `"blue,green,red"` or a sequence of names."""
-    return names.split(",") if isinstance(names, str) else list(names) if names else None
 
 
 def reading(
@@ -58,16 +55,7 @@ def require_share(**options: float | None) -> None:
 
 
 def diseased_classes(known: Sequence[str], classes: Names | None, log: Log) -> list[int]:
-    asked = [classes] if isinstance(classes, str) and classes in known else name_list(classes)
-    numbers = {name.casefold(): k for k, name in enumerate(known)}
-    wanted = set()
-    for name in known if asked is None else asked:
-        k = known.index(name) if name in known else numbers.get(name.strip().casefold())
-        if k is None:
-            raise CropwalkError(
-                f'--classes names "{name}", but the classes are {", ".join(known)}.'
-            )
-        wanted.add(k)
-    hint = " (all classes; --classes chooses)" if asked is None else ""
-    log.note(f"Counted as diseased: {', '.join(known[k] for k in sorted(wanted))}{hint}")
-    return sorted(wanted)
+    wanted = classes_named("--classes", classes or known, known)
+    hint = "" if classes else " (all classes; --classes chooses)"
+    log.note(f"Counted as diseased: {', '.join(known[k] for k in wanted)}{hint}")
+    return wanted

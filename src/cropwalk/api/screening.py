@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cropwalk.api.options import name_list
 from cropwalk.api.survey_options import SurveyOptions
 from cropwalk.core.card import SCREEN_FOLDER
 from cropwalk.core.errors import CropwalkError
@@ -69,5 +68,5 @@ class Screening:
     def sorter(self, sought: Sequence[str], start: Callable[[Model], Runtime]) -> Sorter | None:
         if not (model := self.classifier):
             return None
-        classes = passing(model.card.classes, name_list(self.options.screen_classes), sought)
+        classes = passing(model.card.classes, self.options.screen_classes, sought)
         return Sorter(Looking(model, start(model)), classes)

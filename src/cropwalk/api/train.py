@@ -74,7 +74,7 @@ def train(
     if not 0 < error_rate < 1:
         raise CropwalkError(f"--error-rate is a share, such as 0.05 for 5 %, but is {error_rate}.")
     _require_method(arch, recipe, transfer, pretrained)
-    off = architectures.switched_off(arch, [part.strip() for part in name_list(without) or ()])
+    off = architectures.switched_off(arch, name_list(without) or ())
     canopy = Canopy.given(segmenter, crop)
     budget = Budget(minutes or DEFAULT_MINUTES, steps)
     log, out = Log(progress), Path(out)

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from cropwalk.core.errors import FileError
+from cropwalk.core.names import file_key
 from cropwalk.core.types import Array
 from cropwalk.imagery.place import WGS84
 from cropwalk.labels import spreadsheet
@@ -16,17 +17,7 @@ from cropwalk.labels.sheet import column_key, read_text
 from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank, number
 
 _NAMES = {
-    "image": (
-        *IMAGE_COLUMNS,
-        "name",
-        "label",
-        "photoname",
-        "照片",
-        "照片名",
-        "影像",
-        "文件名",
-        "名称",
-    ),
+    "image": (*IMAGE_COLUMNS, "name", "label", "照片名", "影像", "名称"),
     "lon": ("lon", "longitude", "long", "lng", "gpslongitude", "经度"),
     "lat": ("lat", "latitude", "gpslatitude", "纬度"),
     "x": ("easting", "east", "x", "东坐标"),
@@ -107,13 +98,13 @@ def _lines_by_photo(sheet: Spreadsheet, column: int, names: Collection[str]) -> 
     """A row may leave out a photo's folders or its suffix, if that leaves only one photo."""
     photos = defaultdict(list)
     for name in names:
-        parts = PurePosixPath(name.casefold()).parts
+        parts = PurePosixPath(file_key(name)).parts
         for ending in ("/".join(parts[i:]) for i in range(len(parts))):
             for key in {ending, ending.rpartition(".")[0]}:
                 photos[key].append(name)
     lines: dict[str, int] = {}
     for line, row in sheet.rows.items():
-        parts = tuple(re.split(r"[/\\]", row[column].casefold()))
+        parts = tuple(re.split(r"[/\\]", file_key(row[column])))
         endings = ("/".join(parts[i:]) for i in range(len(parts)))
         found = next((photos[ending] for ending in endings if ending in photos), [])
         if len(found) != 1:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from cropwalk.api.options import Names, name_list
 from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError
+from cropwalk.core.names import SOIL, class_key, classes_named
 from cropwalk.core.progress import Log
-from cropwalk.labels.items import class_key
 
 CROP = {"crop", "crops", "作物"}
-SOIL = {"soil", "background", "ground", "bare", "baresoil", "bare soil", "背景", "土壤"}
 
 
 @dataclass(frozen=True)
@@ -59,10 +58,5 @@ def _named(option: str, names: Names | None, classes: Sequence[str], usual: set[
     keys = [class_key(name) for name in classes]
     if names is None:
         return {k for k, key in enumerate(keys) if key in usual}
-    given = [names] if isinstance(names, str) and class_key(names) in keys else name_list(names)
-    wanted = {class_key(name.strip()): name for name in given or []}
-    if unknown := [name for key, name in wanted.items() if key not in (*keys, "none")]:
-        raise CropwalkError(
-            f"--{option} {unknown[0]} is no class of this model. It has: {', '.join(classes)}."
-        )
-    return {k for k, key in enumerate(keys) if key in wanted}
+    is_none = [*map(class_key, name_list(names) or ())] == ["none"] and "none" not in keys
+    return set() if is_none else {*classes_named(f"--{option}", names, classes)}

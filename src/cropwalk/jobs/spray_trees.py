@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cropwalk.api.results import Answer
-from cropwalk.core.errors import CropwalkError
+from cropwalk.core.names import class_key, classes_named
 from cropwalk.core.progress import Log, some
 from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.thermogram import REFERENCES, SCENE, Thermogram, reference_for
-from cropwalk.labels.items import class_key
 from cropwalk.labels.visits import AFTER, BEFORE, Visits
 from cropwalk.ops.canopy import Canopy
 
@@ -47,11 +46,7 @@ def unsprayed_among(classes: Sequence[str], named: str | None, log: Log) -> set[
         if not (found := {name for name in classes if _UNSPRAYED.fullmatch(class_key(name))}):
             log.note(f"Say with --unsprayed which of {some(classes)} calls for spraying")
         return found
-    known = {class_key(name): name for name in classes}
-    parts = [named] if class_key(named) in known else named.split(",")
-    if unknown := [part for part in parts if class_key(part.strip()) not in known]:
-        raise CropwalkError(f"--unsprayed {unknown[0]} is not among the classes: {some(classes)}.")
-    return {known[class_key(part.strip())] for part in parts}
+    return {classes[k] for k in classes_named("--unsprayed", named, classes)}
 
 
 def action_for(answers: Sequence[Answer], unsprayed: set[str]) -> str:

@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 
 from cropwalk.core.errors import FileError
+from cropwalk.core.names import class_key
 from cropwalk.core.progress import Log
 from cropwalk.core.types import UNKNOWN, Array, Boxes, Rect
 from cropwalk.imagery.scaling import plain_renderings
 from cropwalk.imagery.view import Rendering
-from cropwalk.labels.items import Labelled, class_key
+from cropwalk.labels.items import Labelled
 from cropwalk.labels.polygons import GROUND
 from cropwalk.ops.greenness import is_green
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cropwalk.core.names import counted
+from cropwalk.core.names import class_key, counted
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.capture import time_in
@@ -16,7 +16,7 @@ from cropwalk.imagery.scene import Scene
 from cropwalk.labels import keys
 from cropwalk.labels.conditions import Metadata
 from cropwalk.labels.copies import originals
-from cropwalk.labels.items import Dataset, class_key
+from cropwalk.labels.items import Dataset
 from cropwalk.labels.layout import named_folders
 from cropwalk.labels.plot_crops import plots_of
 from cropwalk.ops import likeness

@@ -1,7 +1,5 @@
 """Labelled images, of any task, and the names of their classes."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -11,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cropwalk.core.card import TaskName
+from cropwalk.core.names import class_key
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array, Boxes, Rect
 from cropwalk.imagery.scene import Scene
@@ -53,12 +52,6 @@ class Dataset:
             for i in (self.items if items is None else items)
         ]
         return np.bincount(np.concatenate([[], *each]).astype(int), minlength=len(self.classes))
-
-
-def class_key(name: str) -> str:
-    """One spelling for `Dead`, `dead` and `dead.`, and for `3` and `3.0`."""
-    plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", plain)
 
 
 def spellings(names: Iterable[str], log: Log, of: str = "class") -> dict[str, str]:

@@ -2,13 +2,13 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from cropwalk.core.errors import FileError
+from cropwalk.core.names import file_key
 from cropwalk.imagery.find import IMAGES, absolute
 from cropwalk.labels import yolo
 from cropwalk.labels.sheet import Sheet, read_text
@@ -55,11 +55,6 @@ def _as_written(text: str) -> tuple[str, ...]:
     return tuple(part for part in path.parts if part not in ("..", path.anchor))
 
 
-def _name_key(name: str) -> str:
-    """In any letter case, and with accents as either macOS or Windows stores them."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 class Layout:
     """The `images` (name to path) of the data set in `folder`. `table` reads each file once."""
 
@@ -68,7 +63,7 @@ class Layout:
         self.images = images
         self._by_stem = defaultdict(list)
         for name in images:
-            self._by_stem[_name_key(PurePosixPath(name).stem)].append(name)
+            self._by_stem[file_key(PurePosixPath(name).stem)].append(name)
         self.splits = {name: split_named(name.split("/")[:-1]) for name in images}
         self._read_split_lists()
         self.table = cache(image_table)
@@ -148,7 +143,7 @@ class Layout:
         for line in [line for line, name in found.items() if not name]:
             # Unlike pathlib's, this doesn't raise for a cell that is too long to be a name.
             is_there = os.path.isfile(paths[line])  # noqa: PTH113
-            if is_borrowed or not is_there or _name_key(str(paths[line])) in self._path_keys:
+            if is_borrowed or not is_there or file_key(str(paths[line])) in self._path_keys:
                 parts = _as_written(written[line])
                 found[line] = self._closest(table, parts, below=home if is_local else None)
         return {line: name for line, name in found.items() if name}
@@ -173,10 +168,10 @@ class Layout:
             path = absolute(self.images[name])
             written = _alike(parts[-2::-1], path.parts[-2::-1])
             shared = _alike(home, _places(path))
-            return written, _name_key(path.name) == _name_key(file.name), shared
+            return written, file_key(path.name) == file_key(file.name), shared
 
         split = self.split_of(source)
-        names = self._by_stem.get(_name_key(stem), [])
+        names = self._by_stem.get(file_key(stem), [])
         names = [name for name in names if not split or self.splits[name] in (split, None)]
         names = [n for n in names if not below or below in absolute(self.images[n]).parents]
         if is_sidecar and (alongside := [n for n in names if _places(self.images[n]) == home]):
@@ -203,7 +198,7 @@ class Layout:
 
     @cached_property
     def _path_keys(self) -> set[str]:
-        return {_name_key(str(path)) for path in self._names}
+        return {file_key(str(path)) for path in self._names}
 
     @cached_property
     def _image_places(self) -> set[tuple[str, ...]]:

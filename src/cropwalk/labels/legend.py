@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.names import class_key
 from cropwalk.core.progress import Log, some
 from cropwalk.core.types import UNKNOWN, Array
 from cropwalk.imagery.find import files_named
 from cropwalk.labels import spreadsheet, yolo
-from cropwalk.labels.items import class_key
 from cropwalk.labels.sheet import CLASS_COLUMNS, read_text
 
 COLOUR = 1 << 24

@@ -10,13 +10,14 @@ from rasterio import Affine
 from rasterio.features import rasterize
 
 from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.names import SOIL, class_key
 from cropwalk.core.progress import Log
 from cropwalk.core.types import UNKNOWN, Array, Boxes, Rect
-from cropwalk.labels.items import Labelled, Mask, class_key
+from cropwalk.labels.items import Labelled, Mask
 from cropwalk.labels.masks import landmarks
 from cropwalk.labels.sheet import Sheet
 
-GROUND = {"background", "soil", "baresoil", "bare soil", "bare", "ground", "other", "背景", "土壤"}
+GROUND = SOIL | {"other"}
 """Someone who draws one of these has drawn samples of every class, and not every object."""
 
 

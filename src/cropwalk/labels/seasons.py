@@ -7,10 +7,11 @@ from datetime import UTC, date, datetime
 from pathlib import Path, PurePosixPath
 
 from cropwalk.core.errors import CropwalkError
-from cropwalk.core.progress import Log, some
+from cropwalk.core.names import as_ordered
+from cropwalk.core.progress import Log
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.conditions import Metadata
-from cropwalk.labels.items import class_key, spellings
+from cropwalk.labels.items import spellings
 from cropwalk.ops.answers import scale_of
 
 FIELD_COLUMNS = ("field", "field_id", "field_name", "plot", "地块")
@@ -83,13 +84,10 @@ def fields(
 
 def in_order(classes: Sequence[str], order: Sequence[str] | None) -> list[int] | None:
     """The classes' indices, first to last, if `order`, their codes or their names tell."""
-    ranks: Sequence[float | None] | None = scale_of(classes)
     if order:
-        listed = [class_key(name.strip()) for name in order]
-        if missing := [name for name in classes if class_key(name) not in listed]:
-            raise CropwalkError(f"--order must list every stage, but lacks {some(missing)}.")
-        ranks = [listed.index(class_key(name)) for name in classes]
-    elif not ranks and all(codes := [re.search(r"\d+", name) for name in classes]):
+        return as_ordered(order, classes)
+    ranks: Sequence[float | None] | None = scale_of(classes)
+    if not ranks and all(codes := [re.search(r"\d+", name) for name in classes]):
         ranks = [int(code[0]) for code in codes if code]
     elif not ranks:
         ranks = [

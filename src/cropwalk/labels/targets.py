@@ -6,9 +6,10 @@ import numpy as np
 
 from cropwalk.core.card import Kind
 from cropwalk.core.errors import CropwalkError
+from cropwalk.core.names import as_ordered, class_key
 from cropwalk.core.progress import some
 from cropwalk.core.types import Array
-from cropwalk.labels.items import Dataset, Labelled, class_key
+from cropwalk.labels.items import Dataset, Labelled
 from cropwalk.labels.spreadsheet import number
 from cropwalk.ops.answers import scale_of
 
@@ -41,19 +42,10 @@ def kind_of(dataset: Dataset, order: Sequence[str] | None) -> tuple[Kind, tuple[
     if not order or word == "none":
         is_scale = is_single and not order and len(classes) > 2 and scale_of(classes) is not None
         return "ordered" if is_scale else "one" if is_single else "several", classes, is_scale
-    keys = {class_key(name): name for name in classes}
-    listed = (
-        [*keys]
-        if word == "numbers" and scale_of(classes)
-        else [class_key(n.strip()) for n in order]
-    )
     if not is_single:
         raise CropwalkError("--order needs one label to each image, but some have more or none.")
-    if missing := [name for key, name in keys.items() if key not in listed]:
-        raise CropwalkError(
-            f"--order must list every class, first to last, but lacks {some(missing)}."
-        )
-    return "ordered", tuple(keys[key] for key in dict.fromkeys(listed) if key in keys), False
+    listed = classes if word == "numbers" and scale_of(classes) else order
+    return "ordered", tuple(classes[k] for k in as_ordered(listed, classes)), False
 
 
 def truth_of(

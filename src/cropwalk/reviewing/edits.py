@@ -10,7 +10,7 @@ import shapely
 from pydantic import BaseModel, Field
 
 from cropwalk.core.errors import CropwalkError
-from cropwalk.labels.items import class_key
+from cropwalk.core.names import class_key
 from cropwalk.labels.spreadsheet import is_blank, number
 from cropwalk.labels.targets import MOST_CLASSES
 from cropwalk.reviewing.results import Results

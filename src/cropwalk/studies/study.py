@@ -11,7 +11,6 @@ from cropwalk.api.options import (
     Names,
     PathLike,
     diseased_classes,
-    name_list,
     reading,
     require_positive,
 )
@@ -77,7 +76,7 @@ def study(
         if dataset.task not in tasks:
             raise CropwalkError(f"This study needs masks or boxes, but {data} has classes.")
         entries = [e for e in table.entries if e.task == dataset.task or table.has_levels]
-        diseased = _diseased(dataset.classes, name_list(classes), log) if table.has_levels else None
+        diseased = _diseased(dataset.classes, classes, log) if table.has_levels else None
         files = {item.scene.name: item.scene.path for item in dataset.items}
         said = [(i.tags, i.boxes.label.tolist(), i.boxes.xyxy_px.tolist()) for i in dataset.items]
         run = fingerprint(files, paper, dataset.classes, said, diseased, options, by, group_by)
@@ -104,9 +103,8 @@ def study(
     return Study(out, tuple(trials), notes=log.notes, skipped=log.skipped)
 
 
-def _diseased(known: Sequence[str], asked: Sequence[str] | None, log: Log) -> list[int]:
-    found = [k for k, name in enumerate(known) if is_disease(name)]
-    return diseased_classes(known, asked or [known[k] for k in found] or None, log)
+def _diseased(known: Sequence[str], asked: Names | None, log: Log) -> list[int]:
+    return diseased_classes(known, asked or [*filter(is_disease, known)], log)
 
 
 def _trials(entries: Sequence[Entry], bench: Bench, journal: Journal) -> list[Trial]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cropwalk.core.errors import CropwalkError
+from cropwalk.core.names import Names, class_key, classes_named
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array, Patch
 from cropwalk.imagery.scene import Scene
@@ -31,14 +32,13 @@ def is_disease(name: str) -> bool:
     return bool(DISEASED.search(name) and not NEGATED.search(name))
 
 
-def passing(known: Sequence[str], asked: Sequence[str] | None, sought: Sequence[str]) -> list[int]:
+def passing(known: Sequence[str], asked: Names | None, sought: Sequence[str]) -> list[int]:
     """The classes `asked` for; else those named like the `sought` objects, or like a disease."""
-    keys, names = (
-        [name.casefold() for name in known],
-        [n.strip().casefold() for n in asked or sought],
-    )
-    found = [k for k, key in enumerate(keys) if key in names or (not asked and is_disease(key))]
-    if not found or (asked and {*names} - {*keys}):
+    if asked:
+        return classes_named("--screen-classes", asked, known)
+    keys = {*map(class_key, sought)}
+    found = [k for k, name in enumerate(known) if class_key(name) in keys or is_disease(name)]
+    if not found:
         raise CropwalkError(
             "--screen-classes must name the classes that the screen passes on to the detector. "
             f"It has {', '.join(known)}."

@@ -26,7 +26,7 @@ def overview_zoom(scene: Scene) -> float:
 def in_8_bits(pixels: Array) -> Array:
     """The first three bands."""
     rgb = pixels[..., :3]
-    return rgb if rgb.dtype == np.uint8 else rgb.clip(0, 255).astype(np.uint8)
+    return rgb if rgb.dtype == np.uint8 else rgb.clip(0, 255).round().astype(np.uint8)
 
 
 def shown(patch: Patch) -> Array:

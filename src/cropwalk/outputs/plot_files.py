@@ -10,6 +10,7 @@ from PIL import Image
 
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
+from cropwalk.imagery.pictures import in_8_bits
 from cropwalk.outputs.gis import write_shapes
 from cropwalk.outputs.plot_table import PlotTable, distinct, is_numeric
 from cropwalk.outputs.table import write_table
@@ -86,8 +87,7 @@ def write_crops(folder: Path, trial: Trial, table: PlotTable, log: Log) -> None:
         for index, crop in plot_crops(flight):
             if flight.is_seen[index]:
                 files[number * len(names) + index] = name = f"{stem}/{names[index]}.png"
-                rgb = crop.pixels[..., :3].clip(0, 255).round().astype(np.uint8)
-                Image.fromarray(rgb).save(folder / name, compress_level=1)
+                Image.fromarray(in_8_bits(crop.pixels)).save(folder / name, compress_level=1)
                 log.progress.update(len(files) / len(table.columns["plot"]))
     rows = sorted(files)
     sources = {"plot": "plot", "flight": "image"} | {name: name for name in table.book}

@@ -10,7 +10,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pyogrio
+import pyproj
 import pytest
+import rasterio
 import shapely
 from helpers import command, rows, seen, write, write_raster
 from PIL import Image
@@ -18,10 +20,13 @@ from PIL import Image
 import cropwalk
 from cropwalk.api.plots import write_trial
 from cropwalk.core.progress import Log
+from cropwalk.imagery.find import inspect
 from cropwalk.imagery.place import WGS84, Place, reproject
 from cropwalk.outputs.gis import write_layer
 from cropwalk.simulate.trial import CLASSES, CRS, trial
 from cropwalk.trials.crops import plot_crops
+from cropwalk.trials.flights import Reference, measure_flights
+from cropwalk.trials.overview import Overview
 
 TRUTH = trial([3.7] * 5, 8, seed=1, degrees=8)
 ORDER = TRUTH.numbers.argsort(axis=None)
@@ -94,6 +99,22 @@ def test_heights_are_levelled_on_the_alleys(storm):
     assert after["down_share"][lodging == 0].max() == 0
     assert after["down_share"][lodging > 0].min() > 0.4
     assert before["cover"].min() > 0.98
+
+
+@pytest.mark.filterwarnings("ignore:You will likely lose")
+@pytest.mark.parametrize(("feet", "unit", "scale"), [(1, None, 1), (1, "m", 1), (0, None, 0.01)])
+def test_heights_in_feet_or_centimetres_give_metres(files, storm, tmp_path, feet, unit, scale):
+    with rasterio.open(files.dsm1) as data:
+        metres, grid = data.read(1, masked=True).filled(np.nan), np.array(data.transform[:6])
+    crs = pyproj.CRS(CRS).to_proj4().replace("+units=m", "+units=ft") if feet else CRS
+    values = metres[..., None] / (0.3048 if feet and not unit else scale)
+    path = write_raster(tmp_path / "dsm.tif", values, Place(crs, tuple(grid / 0.3048**feet)))
+    with rasterio.open(path, "r+") as data:
+        data.scales, data.units = [scale], [unit]
+    own = storm.trial.flights[0]
+    surface = Reference(own.scene, Overview.of(own.scene, own.scene.rect), own.corners_px, 0.1)
+    (flight,) = measure_flights(surface, [], [inspect(path, path.name)], True, Log())
+    assert np.allclose(flight.traits["height_m"], own.traits["height_m"], atol=0.005)
 
 
 def test_crops_are_trimmed_upright_and_listed(storm):

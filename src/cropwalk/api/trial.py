@@ -40,8 +40,10 @@ def _scenes(
             raise FileError(
                 surface.path,
                 "is not a surface model. Give --dsm a georeferenced GeoTIFF with one band of "
-                "heights in metres.",
+                "heights.",
             )
+        if (unit_m := surface.to_metres.gain) != 1:
+            log.note(f"By its tags or its CRS, a height of 1 in {surface.name} is {unit_m:g} m")
     if 0 < len(surfaces) < len(scenes):
         raise CropwalkError(
             f"There are {len(scenes)} flights but {len(surfaces)} surface model(s). Give --dsm "

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from pyproj import CRS
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
@@ -51,10 +50,7 @@ class Terrain:
                 data, resampling=Resampling.bilinear, dtype="float32", nodata=np.nan, **grid
             ) as warped,
         ):
-            values = warped.read(1) * data.scales[0] + data.offsets[0]
-            unit = data.units[0] or ""
-        last = CRS(header.place.crs).axis_info[-1].unit_name
-        values *= 0.3048 if (unit or last).lower().endswith(("foot", "feet", "ft")) else 1
+            values = warped.read(1) * header.to_metres.gain + header.to_metres.offset
         values[~((values > -500) & (values < 9000))] = np.nan  # Markers that no tag declares.
         return cls(values, np.array([low_m[0], high_m[1]]), cell_m)
 

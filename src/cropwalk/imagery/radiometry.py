@@ -93,7 +93,7 @@ class Planck:
 
 
 class Linear(NamedTuple):
-    """Celsius = `gain` * value + `offset`."""
+    """A measurement, such as Celsius, is `gain` * value + `offset`."""
 
     gain: float
     offset: float

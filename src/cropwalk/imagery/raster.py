@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+from pyproj import CRS
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
@@ -112,6 +113,13 @@ def _radiometry(data: DatasetReader, given: Sequence[str] | None) -> Linear | No
     return linear_of(f"{found[1]}kelvin") if found else None
 
 
+def _to_metres(data: DatasetReader, place: Place) -> Linear:
+    """Heights are in the band's own unit, else in that of the CRS's last axis."""
+    unit = data.units[0] or CRS(place.crs).axis_info[-1].unit_name
+    unit_m = 0.3048 if unit.lower().endswith(("foot", "feet", "ft")) else 1
+    return Linear(data.scales[0] * unit_m, data.offsets[0] * unit_m)
+
+
 def _is_faithful(full: DatasetReader, overview: DatasetReader) -> bool:
     """Whether an overview is an average of the pixels: not stale, nor made by skipping some."""
     window = _middle(overview, 128)
@@ -157,6 +165,7 @@ class Raster(Scene):
                     {} if place else data.tags() | data.tags(ns="EXIF") | data.tags(ns="xml:XMP")
                 ),
                 radiometry=_radiometry(data, bands) if is_lone else None,
+                to_metres=_to_metres(data, place) if is_lone and place else Linear(1, 0),
             )
 
     @contextmanager

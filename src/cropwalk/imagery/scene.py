@@ -16,7 +16,7 @@ from cropwalk.core.types import Array, Rect
 from cropwalk.imagery.bands import RGB
 from cropwalk.imagery.capture import Capture
 from cropwalk.imagery.place import Place
-from cropwalk.imagery.radiometry import Radiometry
+from cropwalk.imagery.radiometry import Linear, Radiometry
 
 CELSIUS = "celsius"
 """The pixel type of temperatures."""
@@ -50,6 +50,8 @@ class Scene(ABC):
     notes: tuple[str, ...] = ()
     capture: Capture = field(default_factory=Capture, kw_only=True)
     radiometry: Radiometry | None = field(default=None, kw_only=True)
+    to_metres: Linear = field(default=Linear(1, 0), kw_only=True)
+    """From a lone band's values, if they are heights."""
 
     @property
     def settings(self) -> object:

@@ -31,8 +31,8 @@ def canopy_m(surface: Flight, gsd_m: float) -> Array:
     """
     zoom = min(gsd_m / PIXEL_M, 1)
     scale = np.multiply(surface.rendering.scale, zoom)
-    level_m = surface.rendering.scaling.low[0]
-    unclipped = Scaling.uniform("float32", 3, level_m - 500, level_m + 500)
+    low, gain = surface.rendering.scaling.low[0], surface.scene.to_metres.gain
+    unclipped = Scaling.uniform("float32", 3, low - 500 / gain, low + 500 / gain)
     rendering = replace(surface.rendering, scaling=unclipped, scale=tuple(scale))
     whole, inner = (
         sides(q * surface.rendering.scale) * gsd_m for q in (surface.corners_px, surface.trimmed_px)
@@ -55,7 +55,7 @@ def canopy_m(surface: Flight, gsd_m: float) -> Array:
                 above[:, is_inner], SAMPLES, interpolation=cv2.INTER_NEAREST_EXACT
             ).ravel()
     heights[np.isnan(heights).mean(axis=1) > 0.5] = np.nan
-    return heights
+    return heights * gain
 
 
 def height_traits(now: Array, before: Array | None) -> dict[str, Array]:
@@ -67,8 +67,7 @@ def height_traits(now: Array, before: Array | None) -> dict[str, Array]:
         }
         if before is not None:
             stood = (before > LEAST_CANOPY_M) & ~np.isnan(now)
+            fell = stood & (now < DOWN_BELOW * before)
             traits["height_loss_m"] = np.nanmean(before - now, axis=1)
-            traits["down_share"] = (stood & (now < DOWN_BELOW * before)).sum(axis=1) / stood.sum(
-                axis=1
-            )
+            traits["down_share"] = fell.sum(axis=1) / stood.sum(axis=1)
     return {name: values.astype(float) for name, values in traits.items()}

@@ -4,12 +4,13 @@ from datetime import date
 
 import numpy as np
 import pytest
-from helpers import SMALL_BACKBONE, rows, with_card, write, write_photo
+from helpers import SMALL_BACKBONE, rows, with_card, write, write_photo, write_raster
 from hypothesis import given
 from hypothesis import strategies as st
 
 import cropwalk
 from cropwalk.api.canopy import Canopy
+from cropwalk.api.survey_options import SurveyOptions
 from cropwalk.core.progress import Log
 from cropwalk.core.types import UNKNOWN, Boxes, Rect
 from cropwalk.imagery.find import inspect
@@ -58,11 +59,31 @@ def test_each_field_gets_its_stages_and_bare_soil_gets_none(made, tmp_path, page
 def test_a_masked_photo_is_black_but_for_its_crop(made, tmp_path):
     pixels, mask = season.canopy(0, 77)
     scene = inspect(write_photo(tmp_path / "a.png", pixels), "a.png")
-    (masked,) = Canopy.carried_by(Model.load(made[0] / "model")).masked([scene], None, Log())
+    (masked,) = Canopy.carried_by(Model.load(made[0] / "model")).masked(
+        [scene], SurveyOptions(), Log()
+    )
     seen = plain_renderings([masked])[0].whole(masked, 999)
     is_kept = seen.any(axis=2)
     assert (seen[is_kept] == pixels[is_kept]).all()
     assert (is_kept == (mask == 1)).mean() > 0.9
+
+
+def test_sixteen_bits_reach_the_segmenter_with_their_range(made, tmp_path):
+    pixels, _ = season.canopy(1, 5)
+    deep = write_raster(tmp_path / "a.tif", pixels.astype(np.uint16) * 257, photometric="RGB")
+    options = {"model": made[0] / "model"}
+    plain = cropwalk.stage(write_photo(tmp_path / "a.png", pixels), tmp_path / "8", **options)
+    ranged = cropwalk.stage(deep, tmp_path / "16", pixel_range=(0, 65535), **options)
+    assert ranged.photos["a.tif"].cover == plain.photos["a.png"].cover
+
+
+def test_imagery_with_no_colours_gets_no_green_cover(tmp_path):
+    pixels, _ = season.canopy(1, 5)
+    write_photo(tmp_path / "in/a.png", pixels)
+    write_raster(tmp_path / "in/b.tif", pixels, names=("nir", "red", "green"))
+    result = cropwalk.stage(tmp_path / "in", tmp_path / "out")
+    assert [*result.photos] == ["a.png"]
+    assert "b.tif: has no true colours" in str(*result.skipped)
 
 
 def test_with_no_model_there_is_green_cover(tmp_path):

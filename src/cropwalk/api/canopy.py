@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from cropwalk.api.options import PathLike
+from cropwalk.api.survey_options import SurveyOptions
 from cropwalk.core.card import SEGMENTER_FOLDER
-from cropwalk.core.errors import CropwalkError
+from cropwalk.core.errors import CropwalkError, FileError
 from cropwalk.core.names import class_key, classes_named
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
@@ -71,14 +72,15 @@ class Canopy:
 
     @contextmanager
     def segmenting(
-        self, scenes: Sequence[Scene], gsd_m: float | None, log: Log
+        self, scenes: Sequence[Scene], options: SurveyOptions, log: Log
     ) -> Iterator[list[Segmented]]:
         if self.model:
             card, running = self.model.card, runtime.start(self.model, None)
-            matched = renderings_for(scenes, card, gsd_m, None, log)
+            matched = renderings_for(scenes, card, options.gsd, options.pixel_range, log)
             jobs = [Job(*each, card.window_px, card.halo_px) for each in matched]
         else:
             running = runtime.Runtime(_green_logits, 2, "exact")
+            scenes = [*log.sifted(map(_in_colour, scenes))]
             pairs = zip(scenes, plain_renderings(scenes), strict=True)
             jobs = [Job(s, r if s.place else r.within(s, GREEN_PX), 2048, 0) for s, r in pairs]
         stride_px = self.model.card.stride_px if self.model else 1
@@ -92,9 +94,17 @@ class Canopy:
         require_any(scenes, log)
         return scenes
 
-    def masked(self, scenes: Sequence[Scene], gsd_m: float | None, log: Log) -> list[Scene]:
-        with self.segmenting(scenes, gsd_m, log) as surveyed:
+    def masked(self, scenes: Sequence[Scene], options: SurveyOptions, log: Log) -> list[Scene]:
+        with self.segmenting(scenes, options, log) as surveyed:
             return self.masking(surveyed, log)
+
+
+def _in_colour(scene: Scene) -> Scene | FileError:
+    if scene.has_colour and not scene.radiometry:
+        return scene
+    return FileError(
+        scene.path, "has no true colours, so its green can't be told. Give a --segmenter."
+    )
 
 
 def _green_logits(pixels: Array, _: bool) -> Array:

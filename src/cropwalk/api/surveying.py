@@ -135,7 +135,7 @@ def surveying_scenes(
         raise CropwalkError("A segmenter gives every pixel a class. Leave --min-confidence out.")
     screening, canopy = Screening.of(model, options), Canopy.carried_by(model)
     if canopy and not isinstance(scenes[0], Masked):
-        scenes = canopy.masked(scenes, options.gsd, log)
+        scenes = canopy.masked(scenes, options, log)
     matched = renderings_for(scenes, model.card, options.gsd, options.pixel_range, log)
     require_any(matched, log)
     reading = options.band_names, options.gsd, options.pixel_range, screening.settings

@@ -9,6 +9,7 @@ from pathlib import Path
 from cropwalk.api import train_classifier, train_windows
 from cropwalk.api.canopy import Canopy
 from cropwalk.api.options import Names, PathLike, name_list, reading, require_positive
+from cropwalk.api.survey_options import SurveyOptions
 from cropwalk.api.training import Setup
 from cropwalk.core.budget import Budget
 from cropwalk.core.card import CARD_FILE, HEAD_FILE, SEGMENTER_FOLDER, ModelCard
@@ -135,7 +136,8 @@ def _masked(dataset: Dataset, canopy: Canopy, gsd: float | None, log: Log) -> Da
     if dataset.task == "segment":
         raise CropwalkError("--segmenter masks the photos of a classifier or a detector.")
     log.note(f"The photos are masked to {canopy.classes[canopy.crop]}, as they will be in use")
-    scenes = {s.name: s for s in canopy.masked([item.scene for item in dataset.items], gsd, log)}
+    masked = canopy.masked([item.scene for item in dataset.items], SurveyOptions(gsd=gsd), log)
+    scenes = {scene.name: scene for scene in masked}
     items = (
         replace(i, scene=scenes[i.scene.name]) for i in dataset.items if i.scene.name in scenes
     )

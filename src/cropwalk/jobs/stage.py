@@ -73,7 +73,7 @@ def stage(
         when = dict(zip(names, zip(fields, days, strict=True), strict=True))
         more = "stage", canopy.model and canopy.model.fingerprint(), canopy.crop, stages, when
         with (
-            canopy.segmenting(scenes, settings.gsd, log) as surveyed,
+            canopy.segmenting(scenes, settings, log) as surveyed,
             _run(loaded, canopy, files, surveyed, out, settings, log, more) as (read, folder),
         ):
             kept, readings, is_unfamiliar = read

@@ -118,4 +118,6 @@ class ModelCard(Record):
     def _is_whole(self) -> "ModelCard":
         if self.task == "classify" and not (self.framing and self.calibration):
             raise ValueError("a classifier needs its framing and calibration")
+        if len({*self.classes}) < len(self.classes):
+            raise ValueError("two classes have one name")
         return self

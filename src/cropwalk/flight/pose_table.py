@@ -53,6 +53,8 @@ class PoseTable:
         sheet, crs = _table(path)
         columns = _columns(sheet.header)
         values = {role: _numbers(sheet, columns.get(role)) for role in _NAMES if role != "image"}
+        cells = (row[i] for row in sheet.rows.values() for i in columns.values())
+        sheet.require_plain([cell for cell in cells if number(cell) is not None])
         if "lon" in columns and "lat" in columns:
             crs, values["x"], values["y"] = WGS84, values["lon"], values["lat"]
         elif crs and not any(np.nan_to_num(values[r]).any() for r in ("yaw", "pitch", "roll")):

@@ -20,16 +20,8 @@ from cropwalk.labels.sheet import column_key
 from cropwalk.labels.spreadsheet import is_blank, number
 
 PLOT_COLUMNS = (
-    "plot",
-    "plotnumber",
-    "plotno",
-    "plotnum",
-    "plotid",
-    "plotname",
-    "小区",
-    "小区号",
-    "小区编号",
-)
+    "plot", "plotnumber", "plotno", "plotnum", "plotid", "plotname", "小区", "小区号", "小区编号",
+)  # fmt: skip
 VARIETY_COLUMNS = (
     "variety", "cultivar", "genotype", "germplasmname", "accessionname", "accession", "entryname",
     "name", "line", "entry", "品种",
@@ -38,7 +30,6 @@ PLACE_COLUMNS = ("range", "rangenumber", "row", "rownumber", "column", "col", "c
 NO_PLOT = ("border", "fill", "filler", "guard", "b", "f", "x", "0")
 """What a field map may say of a cell that belongs to no trial."""
 MOST_PLOTS = 100_000
-EXCEL_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
 
 Value: TypeAlias = str | float | None
 
@@ -67,7 +58,7 @@ def refuse_repeats(path: Path, numbers: Sequence[str]) -> None:
 
 def _values(cells: Sequence[str]) -> list[Value]:
     """Numbers if all are; text as given if any is a code (007, 1E5) or may have thousands marks."""
-    given = {cell for cell in cells if not (is_blank(cell) or cell in EXCEL_ERRORS)}
+    given = {cell for cell in cells if not is_blank(cell)}
     is_code = any(re.search(r"^0[0-9]|[0-9][eE][0-9]|^[0-9]{13}", cell) for cell in given)
     marked = [cell for cell in given if "," in cell]
     in_threes = marked and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in marked)
@@ -105,8 +96,8 @@ def read_book(
     if table is None or (plot := table.find(names)) is None:
         raise FileError(
             path,
-            f"has no column called {plot_column or 'plot'}. Save it as CSV or xlsx, and name the "
-            "column of plot numbers with --plot-column.",
+            f"has no column called {plot_column or 'plot'}. Save it as CSV or xlsx, and call the "
+            "column of plot numbers plot, or name it to `plots` with --plot-column.",
         )
     log.note(
         f"These lines of {path.name} have no plot number and are left out",

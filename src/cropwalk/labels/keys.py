@@ -27,9 +27,12 @@ def image_rows(table: Spreadsheet, layout: Layout, log: Log | None = None) -> di
         lost = [text or f"line {line}" for line, text in written.items() if line not in found]
         log.note(f"Rows of {table.path} with no image", lost)
     split, of_file = table.find(SPLIT_COLUMNS), layout.split_of(table.path)
+    said = {} if split is None else {line: table.rows[line][split] for line in found}
     for line, name in found.items():
-        said = None if split is None else split_named([table.rows[line][split]])
-        layout.splits[name] = layout.splits[name] or said or of_file
+        layout.splits[name] = layout.splits[name] or split_named([said.get(line, "")]) or of_file
+    if log:
+        odd = {cell for line, cell in said.items() if cell and not layout.splits[found[line]]}
+        log.note(f"In {table.path}, these are not train, val or test, so are no split", sorted(odd))
     return found
 
 

@@ -38,13 +38,21 @@ def date_in(text: str) -> date | None:
     return None
 
 
+def _in_words(cell: str) -> date | None:
+    """From `2 Mar 2026`, `March 2, 2026` or Excel's `2-Mar-26`."""
+    for form in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"):
+        with suppress(ValueError):
+            return datetime.strptime(re.sub(r"[-,.]", " ", cell), form).date()
+    return None
+
+
 def dates(files: Mapping[str, Path], scenes: Sequence[Scene]) -> list[date | None]:
     """From a column of `metadata.csv`; else the image's path; else the camera's clock."""
     cells, known = [*Metadata(files).cells(DATE_COLUMNS)], {}
     loose = [[*map(int, found.groups())] for _, c, *_ in cells if (found := _YEAR_LAST.match(c))]
     is_day_first, is_month_first = (any(each[i] > 12 for each in loose) for i in (0, 1))
     for name, cell, table, line in cells:
-        day = date_in(cell)
+        day = date_in(cell) or _in_words(cell)
         if not day and (found := _YEAR_LAST.match(cell)):
             a, b, year = map(int, found.groups())
             if a != b and is_day_first == is_month_first and "." not in cell:

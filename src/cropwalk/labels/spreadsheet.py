@@ -20,15 +20,15 @@ IMAGE_COLUMNS = (
 )  # fmt: skip
 TOP_ROWS = 50
 """The header is looked for in this many rows."""
-
-
 _AS_TYPED = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")  # noqa: RUF001
 """What a Chinese keyboard or a word processor puts in a number."""
+_BLANKS = {"", ".", "-", "\u2013", "\u2014", "na", "n/a", "n.a.", "nan", "null"}
+_EXCEL_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 
 
 def is_blank(cell: str) -> bool:
     """Whether a cell says that there is no value."""
-    return cell.lower() in ("", ".", "-", "na", "n/a", "#n/a", "nan", "null")
+    return cell.lower() in _BLANKS or cell.upper() in _EXCEL_ERRORS
 
 
 def number(cell: str) -> float | None:
@@ -54,6 +54,15 @@ class Spreadsheet:
 
     def error(self, line: int, cause: object) -> FileError:
         return FileError(self.path, f"line {line}: {cause}. Correct or remove it.")
+
+    def require_plain(self, numbers: list[str]) -> None:
+        """Refuse `1.272` or `1,272` where nothing shows whether it is 1272 or a little over 1."""
+        for mark in {"": "", " ": ",", ",": ","}.get(self.delimiter, ",."):
+            marked = [cell for cell in numbers if mark in cell]
+            in_threes = all(re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
+            if marked and in_threes and len(marked) < len(numbers):
+                reason = f"{marked[0]} may have thousands or decimals. Save it with plain numbers."
+                raise FileError(self.path, reason)
 
 
 def _text(value: object) -> str:

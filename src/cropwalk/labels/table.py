@@ -1,6 +1,5 @@
 """A table: a row for each box, with the image, xmin, ymin, xmax, ymax in pixels, and the class."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +11,6 @@ from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, number
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _NO_CLASS = {*IMAGE_COLUMNS, *CORNERS, "", "id", "width", "height", "confidence", "score"}
-
-
-def _check_marks(path: Path, numbers: list[str], delimiter: str) -> None:
-    """Refuse `1.272` or `1,272` where nothing shows whether it is 1272 or a little over 1."""
-    for mark in "," if delimiter == "," else ",.":
-        marked = [cell for cell in numbers if mark in cell]
-        in_threes = all(re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
-        if marked and in_threes and len(marked) < len(numbers):
-            raise FileError(
-                path, f"{marked[0]} may have thousands or decimals. Save it with plain numbers."
-            )
 
 
 def read(path: Path, label_column: str | None) -> list[Sheet] | None:
@@ -47,8 +35,7 @@ def read(path: Path, label_column: str | None) -> list[Sheet] | None:
                 sheet.add(UNNAMED if label is None else cells[label], points)
             except ValueError as error:
                 raise table.error(line, error) from error
-    if table.delimiter:
-        _check_marks(path, numbers, table.delimiter)
+    table.require_plain(numbers)
     values = [value for sheet in sheets.values() for box in sheet.corners for value in box]
     if values and 0 < max(values) <= 1:
         raise FileError(path, "has no coordinate above 1. Give the boxes in pixels.")

@@ -13,7 +13,7 @@ from cropwalk.labels.items import Dataset, Labelled, spellings
 from cropwalk.labels.keys import FOLDER, SPLIT_COLUMNS, image_rows
 from cropwalk.labels.layout import Layout, named_folders
 from cropwalk.labels.sheet import CLASS_COLUMNS, class_column, column_key
-from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank
+from cropwalk.labels.spreadsheet import IMAGE_COLUMNS, Spreadsheet, is_blank, number
 from cropwalk.ops.answers import scale_of
 
 
@@ -78,19 +78,30 @@ def from_tables(
     return named
 
 
+def _plain(name: str) -> str:
+    """A score in plain digits, if it has a Chinese keyboard's or Excel's `2.50E+00`."""
+    is_odd = not name.isascii() or re.search("[eE][-+]", name)
+    return f"{value:.12g}" if is_odd and (value := number(name)) is not None else name
+
+
 def _parts(cell: str) -> list[str]:
-    return [name for part in re.split(r"[;|；]", cell) if (name := " ".join(part.split()))]  # noqa: RUF001
+    names = (" ".join(part.split()) for part in re.split(r"[;|；]", cell))  # noqa: RUF001
+    return [*map(_plain, filter(None, names))]
+
+
+def _tick(cell: str) -> float | None:
+    return {"": 0, "false": 0, "true": 1}.get(cell.lower(), number(cell))
 
 
 def _labels(table: Spreadsheet, chosen: str | None) -> dict[int, list[str] | None]:
     """Each row's classes, or None if it is unscored."""
     keys = [column_key(name) for name in table.header]
     spare = [i for i, key in enumerate(keys) if key and key not in (*IMAGE_COLUMNS, *SPLIT_COLUMNS)]
-    ticks = {cells[i] for cells in table.rows.values() for i in spare}
-    if not chosen and len(spare) > 1 and ticks <= {"0", "1", ""}:  # A column for each class.
+    ticks = {_tick(row[i]) for row in table.rows.values() for i in spare if not is_blank(row[i])}
+    if not chosen and len(spare) > 1 and ticks <= {0, 1}:  # A column for each class.
         return {
-            line: [table.header[i] for i in spare if cells[i] == "1"]
-            if any(cells[i] for i in spare)
+            line: [table.header[i] for i in spare if _tick(cells[i])]
+            if any(cells[i] for i in spare) and None not in (_tick(cells[i]) for i in spare)
             else None
             for line, cells in table.rows.items()
         }
@@ -102,7 +113,7 @@ def _labels(table: Spreadsheet, chosen: str | None) -> dict[int, list[str] | Non
     def classes(cell: str) -> list[str]:
         # `soy, weed` is two classes if both are classes elsewhere; `2,5` is a number.
         listed = _parts(cell.replace(",", ";"))
-        is_list = spreadsheet.number(cell) is None and {*listed} <= alone
+        is_list = number(cell) is None and {*listed} <= alone
         return listed if is_list else _parts(cell)
 
     return {line: None if is_blank(cell) else classes(cell) for line, cell in cells.items()}

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cropwalk.core.names import counted
+from cropwalk.core.names import class_key, counted
 from cropwalk.core.progress import Log
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.conditions import Metadata
@@ -48,7 +48,7 @@ class Visits:
 
 
 def _when(text: str) -> str | None:
-    found = [*_WHEN.finditer(text)]
+    found = [*_WHEN.finditer(class_key(text))]
     return (BEFORE if any(found[-1].groups()) else AFTER) if found else None
 
 

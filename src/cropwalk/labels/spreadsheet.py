@@ -6,9 +6,11 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from cropwalk.core.errors import FileError
 from cropwalk.labels.sheet import column_key, read_bytes, read_text, require_small
@@ -24,6 +26,9 @@ _AS_TYPED = str.maketrans("０１２３４５６７８９．，＋－−", "0123
 """What a Chinese keyboard or a word processor puts in a number."""
 _BLANKS = {"", ".", "-", "\u2013", "\u2014", "na", "n/a", "n.a.", "nan", "null"}
 _EXCEL_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+
+# Its warnings are about styles, which don't matter here.
+warnings.filterwarnings("ignore", module="openpyxl")
 
 
 def is_blank(cell: str) -> bool:
@@ -73,27 +78,35 @@ def _text(value: object) -> str:
     return re.sub(r"^'(?=[-=+@])", "", text) if text[:1] == "'" else text
 
 
-def _worksheets(path: Path) -> list[list[list[str]]]:
+@contextmanager
+def _workbook_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
+        raise FileError(path, f"is not an Excel workbook ({error}). Save it again.") from error
+
+
+def _worksheets(path: Path) -> list[Iterator[list[str]]]:
+    """Each is parsed only as far as it is read."""
     import openpyxl
 
+    def rows(sheet: Any) -> Iterator[list[str]]:
+        with _workbook_errors(path):
+            sheet.reset_dimensions()
+            yield from (list(map(_text, row)) for row in sheet.values)
+
     data = io.BytesIO(read_bytes(path))
-    try:
-        require_small(path, sum(part.file_size for part in zipfile.ZipFile(data).infolist()))
-        with warnings.catch_warnings(action="ignore"):  # About styles, which don't matter here.
-            sheets = openpyxl.load_workbook(data, read_only=True, data_only=True).worksheets
-            for sheet in sheets:
-                sheet.reset_dimensions()
-            return [[list(map(_text, row)) for row in sheet.values] for sheet in sheets]
-    except FileError:
-        raise
-    except Exception as error:  # It passes on whatever its zip and XML readers raise.
-        raise FileError(path, f"is not an Excel workbook ({error}). Save it again.") from error
+    with _workbook_errors(path):
+        parts = zipfile.ZipFile(data).infolist()
+    require_small(path, sum(part.file_size for part in parts))
+    with _workbook_errors(path):
+        return [*map(rows, openpyxl.load_workbook(data, read_only=True, data_only=True).worksheets)]
 
 
 def readings(path: Path) -> list[tuple[str, Iterator[list[str]]]]:
     """The ways to read a file as rows, each with its delimiter: "" for a worksheet."""
     if path.suffix.lower() == ".xlsx":
-        return [("", iter(rows)) for rows in _worksheets(path)]
+        return [("", rows) for rows in _worksheets(path)]
     lines = io.StringIO(read_text(path), newline=None).readlines()
 
     def rows(delimiter: str) -> Iterator[list[str]]:

@@ -102,10 +102,8 @@ def _typed(cells: Sequence[str]) -> list[Any]:
 
 def read_table(path: Path, key: str) -> Columns | None:
     """One of a run's tables, also as Excel saves it again. None if it lacks the column `key`."""
-    if not path.is_file() or not (table := spreadsheet.read(path, lambda keys: key in keys)):
+    if not (table := path.is_file() and spreadsheet.read(path, lambda k: key in k, MOST_ROWS)):
         return None
-    if len(table.rows) > MOST_ROWS:
-        raise FileError(path, f"is past the limit of {MOST_ROWS:,} rows. Survey it in parts.")
     cells = [*zip(*table.rows.values(), strict=True)] or [()] * len(table.header)
     known = (*_TEXTS, *_NUMBERS, *ANSWERS, "alternative")
     names = [name.lower() if name.lower() in known else name for name in table.header]

@@ -130,6 +130,8 @@ def study(
     group_by: GroupBy = None,
     labels: Labels = None,
     label_column: LabelColumn = None,
+    background: Background = None,
+    bands: Bands = None,
     backbones: Backbones = None,
     device: Device = None,
     overwrite: Overwrite = False,

@@ -11,7 +11,7 @@ from PIL import Image
 from cropwalk.core.budget import Budget
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Log
-from cropwalk.core.types import Array, Boxes, Rect, Tile
+from cropwalk.core.types import Array, Rect, Tile
 from cropwalk.imagery import pictures
 from cropwalk.labels.split import Region, hold_out
 from cropwalk.labels.tiles import TILE_PX, cut_tiles
@@ -19,6 +19,7 @@ from cropwalk.ops.scale import working_scale
 from cropwalk.ops.windows import grid
 from cropwalk.outputs.table import write_table
 from cropwalk.studies.staging import Source, own_test
+from cropwalk.survey.matching import resampling
 
 LEVELS = "diseased", "healthy", "other"
 MOST_WINDOWS = 300
@@ -42,13 +43,18 @@ def stage_tiles(source: Source, folder: Path, diseased: Collection[int] | None, 
         regions, held_out = hold_out(dataset.items, grouping)
     rows = {item.scene.name: row for row, item in enumerate(dataset.items)}
     scale = window_px = 1.0
+    known = sorted(min(item.scene.gsd_m) for item in dataset.items if item.scene.gsd_m)
+    gsd_m = known[len(known) // 2] if known else None
+    to_usual = {i.scene.name: resampling(i.scene, i.scene.gsd_m, gsd_m) for i in dataset.items}
     if dataset.task == "detect":
-        sizes_px = Boxes.joined([item.boxes for item in dataset.items]).size_px
+        sizes_px = np.vstack([i.boxes.size_px * to_usual[i.scene.name] for i in dataset.items])
         scale = min(2 * working_scale(sizes_px, 39), 1)
         window_px = np.clip(WINDOW_BOXES * scale * np.median(sizes_px), 64, TILE_PX)
-    shown = [
-        replace(source.renderings[rows[r.item.scene.name]], scale=(scale,) * 2) for r in regions
-    ]
+    by_name = {
+        name: replace(source.renderings[rows[name]], scale=(x * scale, y * scale))
+        for name, (x, y) in to_usual.items()
+    }
+    shown = [by_name[region.item.scene.name] for region in regions]
     tiles, windows = _Folder(folder / dataset.task, source), _Folder(folder / "classify", source)
     taken: Counter[tuple[str, bool]] = Counter()
     for tile in cut_tiles(regions, shown, Budget(1, 10**9), np.random.default_rng(0), log):

@@ -18,6 +18,7 @@ from cropwalk.api.results import Results
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import os_errors
 from cropwalk.core.progress import Log, Progress
+from cropwalk.labels import checks
 from cropwalk.labels.dataset import read_dataset
 from cropwalk.outputs import study_report
 from cropwalk.outputs.study_report import Trial
@@ -53,6 +54,8 @@ def study(
     group_by: str | None = None,
     labels: PathLike | None = None,
     label_column: str | None = None,
+    background: str | None = None,
+    bands: Names | None = None,
     backbones: PathLike | None = None,
     device: str | None = None,
     overwrite: bool = False,
@@ -70,7 +73,7 @@ def study(
     options = {"minutes": minutes, "steps": steps, "seed": seed, "recipe": recipe}
     tasks = {entry.task for entry in table.entries}
     own_task = "detect" if table.has_levels else "classify" if "classify" in tasks else task
-    how = reading(own_task, labels, label_column, None, None)
+    how = reading(own_task, labels, label_column, bands, background)
     with os_errors(out):
         dataset = read_dataset(Path(data), "check", log, how)
         if dataset.task not in tasks:
@@ -79,12 +82,15 @@ def study(
         diseased = _diseased(dataset.classes, classes, log) if table.has_levels else None
         files = {item.scene.name: item.scene.path for item in dataset.items}
         said = [(i.tags, i.boxes.label.tolist(), i.boxes.xyxy_px.tolist()) for i in dataset.items]
-        run = fingerprint(files, paper, dataset.classes, said, diseased, options, by, group_by)
+        read = dataset.classes, said, dataset.background, how.bands
+        run = fingerprint(files, paper, read, diseased, options, by, group_by)
         with (
             open_journal(out, run, overwrite) as journal,
             tempfile.TemporaryDirectory(prefix=".data-", dir=out) as name,
         ):
             source, scratch = Source.of(dataset, by, group_by, how.labels, log), Path(name)
+            checks.note_balance(dataset, log)
+            checks.copies_in(dataset, source.grouping, log)
             is_classes = dataset.task == "classify"
             staged = stage(source, table, scratch / "classify", log) if is_classes else None
             held_out = staged.held_out if staged else stage_tiles(source, scratch, diseased, log)

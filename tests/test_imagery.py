@@ -1,5 +1,6 @@
 import struct
 import zlib
+from pathlib import PureWindowsPath
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from cropwalk.core.card import Scaling
 from cropwalk.core.errors import FileError
 from cropwalk.core.types import BLANK, Rect
 from cropwalk.imagery.bands import RGB
-from cropwalk.imagery.find import inspect, named_images
+from cropwalk.imagery.find import inspect, named_images, prefixes
 from cropwalk.imagery.view import Rendering
 
 PIXELS = noise()
@@ -212,3 +213,9 @@ def test_names_keep_equal_files_apart_and_junk_is_ignored(tmp_path):
     assert names("x/day", "y/day") == ["x/day/a.JPG", "y/day/a.JPG", "y/day/sub/a.JPG"]
     assert names("x/day/a.JPG", "y/day/a.JPG") == ["x/day/a.JPG", "y/day/a.JPG"]
     assert names("x", "x/day") == ["x/day/a.JPG"]
+    assert names("x/day/a.JPG", "x/day/Thumbs.db", "x/day/__MACOSX") == ["a.JPG"]
+
+
+def test_two_memory_cards_keep_their_photos_apart():
+    cards = [PureWindowsPath("D:/DCIM"), PureWindowsPath("E:/DCIM")]
+    assert prefixes(cards) == [("D", "DCIM"), ("E", "DCIM")]

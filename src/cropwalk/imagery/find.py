@@ -28,6 +28,11 @@ def absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
+def _is_litter(name: str) -> bool:
+    """What a shell's `photos/*` names besides the photos."""
+    return name.startswith("._") or name.lower() in (*SYSTEM_FOLDERS, "thumbs.db", "desktop.ini")
+
+
 def files_in(folder: Path) -> list[Path]:
     """All files below `folder`, in order, but for hidden ones and earlier results."""
     found: list[Path] = []
@@ -71,7 +76,7 @@ def named_images(inputs: Sequence[Path]) -> dict[str, Path]:
 
     That is its path below the input folder. Among several inputs, their `prefixes` come first.
     """
-    roots = {absolute(path): path for path in inputs}
+    roots = {absolute(path): path for path in inputs if not _is_litter(path.name)}
     names: dict[Path, tuple[str, Path]] = {}
     for (root, given), prefix in zip(roots.items(), prefixes(roots), strict=True):
         if not given.exists():

@@ -65,7 +65,7 @@ def lodging(
         if looking:
             said = [_judged(each, looking, min_confidence, log) for each in trial.flights]
         else:
-            column = f"COLUMN@{trial.flights[-1].scene.path.stem}"
+            column = "COLUMN@" + trial.flights[-1].scene.name.rsplit(".", 1)[0]
             log.note(
                 "There is no --model, so the plots have traits but no lodging class. To make one, "
                 "score some plots in a column of the field book, and run this with --field-book. "

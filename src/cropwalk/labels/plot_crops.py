@@ -70,7 +70,7 @@ def labels(layout: Layout, spec: str | None, book: Path | None, log: Log) -> dic
             return {}
         else:
             raise _lacking(table.path, column, table.header)
-        tied = [f for f in flights if tie in (f, PurePosixPath(f).name, PurePosixPath(f).stem)]
+        tied = [f for f in flights if tie in _spellings(f)]
         if tie and len(tied) != 1:
             raise CropwalkError(f"{tie} must name one flight of {table.path}: {some(flights)}.")
         said = defaultdict(set)
@@ -80,13 +80,18 @@ def labels(layout: Layout, spec: str | None, book: Path | None, log: Log) -> dic
             raise CropwalkError(
                 f"{table.path} has {len(flights)} flights, and a plot that lodged stood before the "
                 f"storm. Say which flight {column} was scored at, as in --label-column "
-                f"{column}@{PurePosixPath(flights[-1]).stem}; join several with commas."
+                f"{column}@{_spellings(flights[-1])[0]}; join several with commas."
             )
         for name, cell in cells.items():
             is_scored = (not tie or rows[name][flight] in tied) and not is_blank(cell)
             if is_scored and named.setdefault(name, [cell]) != [cell]:
                 raise CropwalkError(f"--label-column gives {name} two labels. Keep one.")
     return named
+
+
+def _spellings(flight: str) -> tuple[str, ...]:
+    path = PurePosixPath(flight)
+    return str(path.with_suffix("")), flight, path.name, path.stem
 
 
 def _lacking(path: Path, column: str, columns: list[str]) -> FileError:
@@ -101,8 +106,8 @@ def _book_column(path: Path, column: str, crops: Spreadsheet, log: Log) -> dict[
             f"The plots of {crops.path} were numbered without a field book, so {path.name} could "
             "be joined to the wrong ones. Run `plots` again with --field-book and --origin."
         )
-    book = read_book(path, None, None, log)
-    if (name := next((n for n in book.columns if n.casefold() == column.casefold()), None)) is None:
+    book, key = read_book(path, None, None, log), column_key(column)
+    if (name := next((n for n in book.columns if column_key(n) == key), None)) is None:
         raise _lacking(path, column, [*book.columns])
     texts = [f"{v:.12g}" if isinstance(v, float) else v or "" for v in book.columns[name]]
     return dict(zip(map(plot_key, book.numbers), texts, strict=True))

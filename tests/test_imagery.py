@@ -184,6 +184,16 @@ def test_only_averaged_overviews_are_used(tmp_path, resampling, width):
         assert level.rect.width == width
 
 
+def test_a_truncated_raster_does_not_spoil_one_that_is_open_beside_it(tmp_path):
+    good = inspect(write_raster(tmp_path / "good.tif", noise()), "good.tif")
+    cut = write_raster(tmp_path / "cut.tif", noise(200, 200), compress="deflate")
+    write(cut, cut.read_bytes()[:50_000])
+    with good.open(RGB, 1) as level:
+        with pytest.raises(FileError, match=r"cut\.tif"):
+            seen(cut)
+        assert (np.dstack(level.read(level.rect)[0]) == noise()).all()
+
+
 def test_headers_past_the_limit_are_refused(tmp_path):
     header = b"IHDR" + struct.pack(">IIBBBBB", 90_000, 90_000, 8, 2, 0, 0, 0)
     png = write_photo(tmp_path / "huge.png").read_bytes()

@@ -21,7 +21,7 @@ from cropwalk.imagery.bands import ALPHA, RGB, band_name, by_name, given_names
 from cropwalk.imagery.capture import Capture
 from cropwalk.imagery.place import Place
 from cropwalk.imagery.radiometry import ZERO_C_K, Linear, linear_of
-from cropwalk.imagery.scene import Level, Scene
+from cropwalk.imagery.scene import Level, Reader, Scene
 
 MOST_PIXELS = 30 * 10**9
 MOST_SIDE_PX = 400_000
@@ -183,35 +183,37 @@ class Raster(Scene):
                 if usable := [f for f in factors if most_reduction % f == 0]:
                     overview = level(overview_level=factors.index(max(usable)))
                     data = overview if _is_faithful(level(overview_level=-1), overview) else data
-
-            def read(rect: Rect) -> tuple[list[Array], Array | None]:
-                with named_errors(self.path):
-                    return self._read(data, Window(*rect[:2], rect.width, rect.height), indices)
-
+                read = self._reader(data, indices)
             ratio = data.width / self.rect.width, data.height / self.rect.height
             yield Level(
                 Rect(0, 0, data.width, data.height), ratio, data.block_shapes[0][::-1], read
             )
 
-    def _read(
-        self, data: DatasetReader, window: Window, indices: list[int]
-    ) -> tuple[list[Array], Array | None]:
-        masks = []
-        if data.colorinterp[0] == ColorInterp.palette:
-            colours = np.array(list(data.colormap(1).values()), np.uint8)
-            *planes, opacity = colours.T.take(data.read(1, window=window), axis=1, mode="clip")
-            return [planes[i] for i in indices], opacity > 0
+    def _reader(self, data: DatasetReader, indices: list[int]) -> Reader:
+        # Asked later, rasterio would raise the error of any broken file that was read meanwhile.
+        is_palette = data.colorinterp[0] == ColorInterp.palette
+        colours = np.array([*data.colormap(1).values()], np.uint8) if is_palette else None
+        has_mask, nodata = data.mask_flag_enums[0] == [MaskFlags.per_dataset], data.nodata
         stored = sorted({*indices} if self.alpha is None else {*indices, self.alpha})
-        by_index = dict(zip(stored, data.read([i + 1 for i in stored], window=window), strict=True))
-        planes = [by_index[i] for i in indices]
-        if self.alpha is not None:
-            masks.append(by_index[self.alpha] > 0)
-        elif data.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-            masks.append(data.read_masks(1, window=window) > 0)
-        if data.nodata is not None:
-            # 0 or 255 in one band is a colour. A negative marker is never a measurement.
-            combine = np.logical_and if data.nodata < 0 else np.logical_or
-            masks.append(combine.reduce([plane != data.nodata for plane in planes]))
-        if planes[0].dtype.kind == "f":
-            masks += [np.abs(plane) < 1e30 for plane in planes]
-        return planes, np.logical_and.reduce(masks) if masks else None
+
+        @named_errors(self.path)
+        def read(rect: Rect) -> tuple[list[Array], Array | None]:
+            window, masks = Window(*rect[:2], rect.width, rect.height), []
+            if colours is not None:
+                *planes, opacity = colours.T.take(data.read(1, window=window), axis=1, mode="clip")
+                return [planes[i] for i in indices], opacity > 0
+            band = dict(zip(stored, data.read([i + 1 for i in stored], window=window), strict=True))
+            planes = [band[i] for i in indices]
+            if self.alpha is not None:
+                masks.append(band[self.alpha] > 0)
+            elif has_mask:
+                masks.append(data.read_masks(1, window=window) > 0)
+            if nodata is not None:
+                # 0 or 255 in one band is a colour. A negative marker is never a measurement.
+                combine = np.logical_and if nodata < 0 else np.logical_or
+                masks.append(combine.reduce([plane != nodata for plane in planes]))
+            if planes[0].dtype.kind == "f":
+                masks += [np.abs(plane) < 1e30 for plane in planes]
+            return planes, np.logical_and.reduce(masks) if masks else None
+
+        return read

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from cropwalk.imagery.radiometry import Linear, Radiometry
 
 CELSIUS = "celsius"
 """The pixel type of temperatures."""
+Reader: TypeAlias = Callable[[Rect], tuple[Sequence[Array], Array | None]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Level:
     rect: Rect
     ratio: tuple[float, float]
     block: tuple[int, int]
-    read: Callable[[Rect], tuple[Sequence[Array], Array | None]]
+    read: Reader
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,28 @@
 """Arrays of polygons: moved between maps, mended, cut, and traced from pixels."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import rasterio
 import shapely
 
+from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
 from cropwalk.imagery.place import reproject
+from cropwalk.imagery.raster import NOT_UNICODE
+
+
+def gis_path(path: Path) -> Path:
+    """The path to give pyogrio, which outside Windows would take `a!b` for the file `b`."""
+    from pyogrio.util import vsi_path
+
+    path = path.resolve()
+    if str(path).encode(errors="replace").decode() != str(path):
+        raise FileError(path, NOT_UNICODE)
+    if path.suffix != ".zip" and vsi_path(path) != str(path):
+        raise FileError(path, "has a ! or ; in its path, which GIS files can't have. Rename that.")
+    return path
 
 
 def bent(shapes: Array, move: Callable[[Array], Array], pieces: int = 8) -> Array:

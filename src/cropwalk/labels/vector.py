@@ -9,14 +9,13 @@ import numpy as np
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
-from pyogrio.util import vsi_path
 
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery.place import Place, reproject
-from cropwalk.imagery.raster import NOT_UNICODE
 from cropwalk.imagery.scene import Scene
+from cropwalk.imagery.shapes import gis_path
 from cropwalk.labels.sheet import UNNAMED, Sheet, class_column, decoded
 
 SUFFIXES = {".shp", ".gpkg", ".geojson", ".kml", ".fgb"}
@@ -42,16 +41,6 @@ def _decode(columns: Sequence[Array]) -> None:
         cells = iter(again.split("\0"))
         for values in columns:
             values[:] = [next(cells) or None for _ in values]
-
-
-def gis_path(path: Path) -> Path:
-    """The path to give pyogrio, which outside Windows would take `a!b` for the file `b`."""
-    path = path.resolve()
-    if str(path).encode(errors="replace").decode() != str(path):
-        raise FileError(path, NOT_UNICODE)
-    if path.suffix != ".zip" and vsi_path(path) != str(path):
-        raise FileError(path, "has a ! or ; in its path, which GIS files can't have. Rename that.")
-    return path
 
 
 def read_polygons(

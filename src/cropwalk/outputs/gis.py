@@ -9,9 +9,11 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
+from cropwalk.core.errors import FileError
 from cropwalk.core.types import Array
 from cropwalk.imagery.crs import named_crs
 from cropwalk.imagery.place import WGS84, reproject
+from cropwalk.imagery.shapes import gis_path
 from cropwalk.survey.found import Found
 
 _RING = [0, 1, 0, 3, 2, 3, 2, 1, 0, 1]
@@ -36,8 +38,12 @@ def write_layer(
     """Add a layer, in the format of the path's suffix."""
     options = {"VERSION": "1.2"} if path.suffix == ".gpkg" else {}  # Older QGIS warns about newer.
     try:
+        path = gis_path(path)
+    except FileError as error:  # As the system's refusal, so that the journal keeps the survey.
+        raise OSError(f"{path.name} {error.reason.rstrip('.')}") from error
+    try:
         pyogrio.raw.write(
-            path.resolve(),
+            path,
             wkb,
             list(columns.values()),
             list(columns),

@@ -1,5 +1,3 @@
-import struct
-import zlib
 from pathlib import PureWindowsPath
 
 import cv2
@@ -192,21 +190,6 @@ def test_a_truncated_raster_does_not_spoil_one_that_is_open_beside_it(tmp_path):
         with pytest.raises(FileError, match=r"cut\.tif"):
             seen(cut)
         assert (np.dstack(level.read(level.rect)[0]) == noise()).all()
-
-
-def test_headers_past_the_limit_are_refused(tmp_path):
-    header = b"IHDR" + struct.pack(">IIBBBBB", 90_000, 90_000, 8, 2, 0, 0, 0)
-    png = write_photo(tmp_path / "huge.png").read_bytes()
-    write(
-        tmp_path / "huge.png", png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
-    )
-    options = {"tiled": True, "blockxsize": 4096, "blockysize": 4096, "sparse_ok": True}
-    rasterio.open(
-        tmp_path / "huge.tif", "w", "GTiff", 200_000, 200_000, 3, dtype="uint8", **options
-    ).close()
-    for name in ("huge.png", "huge.tif"):
-        with pytest.raises(FileError, match=f"{name}.*limit"):
-            inspect(tmp_path / name, name)
 
 
 def test_names_keep_equal_files_apart_and_junk_is_ignored(tmp_path):

@@ -107,9 +107,10 @@ def readings(path: Path) -> list[tuple[str, Iterator[list[str]]]]:
     """The ways to read a file as rows, each with its delimiter: "" for a worksheet."""
     if path.suffix.lower() == ".xlsx":
         return [("", rows) for rows in _worksheets(path)]
-    lines = io.StringIO(read_text(path), newline=None).readlines()
+    data = read_text(path).encode()
 
     def rows(delimiter: str) -> Iterator[list[str]]:
+        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         try:
             yield from (list(map(_text, row)) for row in reader)

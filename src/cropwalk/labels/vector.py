@@ -47,17 +47,16 @@ def read_polygons(
     path: Path, log: Log, needs_crs: bool = False, most: int = MOST_POLYGONS
 ) -> tuple[Array, dict[str, Array], str | None]:
     """The shapes of a file's one layer, its columns and its CRS."""
+    source = gis_path(path)
     try:
-        layers = [name for name, shape in pyogrio.list_layers(gis_path(path)) if shape]
+        layers = [name for name, shape in pyogrio.list_layers(source) if shape]
         if len(layers) != 1:
             raise FileError(path, f"has {len(layers)} layers. Export the one that is meant, alone.")
-        meta, _, wkb, fields = pyogrio.raw.read(
-            gis_path(path), layer=layers[0], force_2d=True, max_features=most + 1
-        )
+        if pyogrio.read_info(source, layers[0], force_feature_count=True)["features"] > most:
+            raise FileError(path, f"is past the limit of {most:,} polygons. Split it.")
+        meta, _, wkb, fields = pyogrio.raw.read(source, layer=layers[0], force_2d=True)
     except (DataSourceError, DataLayerError, UnicodeError) as error:
         raise FileError(path, f"can't be read ({error}). Export it again.") from error
-    if len(wkb) > most:
-        raise FileError(path, f"is past the limit of {most:,} polygons. Split it.")
     shapes = shapely.from_wkb(wkb, on_invalid="fix")
     if (empty := shapely.is_missing(shapes) | shapely.is_empty(shapes)).any():
         log.note(f"{empty.sum()} features have no shape and are left out: {path}")

@@ -18,6 +18,8 @@ from cropwalk.trials.trial import Flight
 
 
 def _off_the_trial(scene: Scene, first: Scene) -> FileError:
+    if scene is first:
+        return FileError(scene.path, "has no imagery where the trial should be. Open it in QGIS.")
     return FileError(
         scene.path, f"doesn't cover the trial in {first.name}. Check the file and its CRS in QGIS."
     )

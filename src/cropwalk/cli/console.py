@@ -3,9 +3,10 @@
 import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -14,7 +15,7 @@ from cropwalk.core.errors import CropwalkError
 from cropwalk.core.progress import Outcome, Progress
 
 if TYPE_CHECKING:
-    from cropwalk.api.results import Prediction
+    from cropwalk.api.results import Answer, Prediction
     from cropwalk.core.scores import ClassScores, Scores
 
 LINE_EVERY_S = 30
@@ -108,6 +109,23 @@ def show_scores(scores: "Scores") -> None:
         say(f"{key}: {part.labelled:,} {part.unit}{main}")
 
 
+def show_files(**files: Path | None) -> None:
+    """Those that there are, by the names that the user knows them by."""
+    for name, path in files.items():
+        if path:
+            say(f"{name.capitalize() + ':':9}{path}")
+
+
+def show_answered(answers: "Collection[Answer]") -> None:
+    unsure = sum(answer.unsure for answer in answers)
+    say(f"Answered for {len(answers):,} image(s), of which {unsure:,} unsure")
+
+
+def show_counts(counts: Iterable[tuple[object, int]]) -> None:
+    for name, count in counts:
+        say(f"{count:10,}  {name}")
+
+
 def show_prediction(result: "Prediction") -> None:
     if result.cover:
         say(f"Mean cover of {len(result.cover):,} image(s)")
@@ -115,17 +133,12 @@ def show_prediction(result: "Prediction") -> None:
             shares = [each[name] for each in result.cover.values() if not math.isnan(each[name])]
             say(f"{sum(shares) / max(len(shares), 1):10.1%}  {name}")
     elif result.answers:
-        unsure = sum(answer.unsure for answer in result.answers.values())
-        say(f"Answered for {len(result.answers):,} image(s), of which {unsure:,} unsure")
+        show_answered(result.answers.values())
     else:
         say(f"Found {sum(result.counts.values()):,} in {len(result.boxes):,} image(s)")
     if result.boxes or any(result.counts.values()):
-        for name, count in result.counts.items():
-            say(f"{count:10,}  {name}")
-    say(f"Table:  {result.table}")
-    if result.map:
-        say(f"Map:    {result.map}")
-    say(f"Report: {result.report}")
+        show_counts(result.counts.items())
+    show_files(table=result.table, map=result.map, zones=result.zones, report=result.report)
 
 
 def finish(outcome: Outcome) -> None:

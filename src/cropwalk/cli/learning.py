@@ -8,7 +8,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cropwalk
-from cropwalk.cli.console import finish, running, say, show_scores
+from cropwalk.cli.console import (
+    finish,
+    running,
+    say,
+    show_files,
+    show_scores,
+)
 from cropwalk.cli.options import (
     Backbones,
     Background,
@@ -53,7 +59,7 @@ def check(
     say("".join(f"{split:>8}" for split in result.counts) + f"  class, to {result.task}")
     for name in next(iter(result.counts.values()), ()):
         say("".join(f"{split[name]:8,}" for split in result.counts.values()) + f"  {name}")
-    say(f"Report: {result.report}")
+    show_files(report=result.report)
     finish(result)
 
 
@@ -110,7 +116,7 @@ def train(
     say(f"{'Stopped' if result.interrupted else 'Finished'} {work}")
     say(f"Scores on {card.held_out}:")
     show_scores(card.validation)
-    say(f"Model: {result.folder}")
+    show_files(model=result.folder)
     finish(result)
 
 
@@ -146,8 +152,7 @@ def study(
             if not number:
                 say(f"{name:>10}{'seconds':>10}  {experiment}")
             say(f"{getattr(trial.scores, key) or 0:10.3f}{trial.seconds:10.0f}  {trial.model}")
-    say(f"Table:  {result.table}")
-    say(f"Report: {result.report}")
+    show_files(table=result.table, report=result.report)
     finish(result)
 
 

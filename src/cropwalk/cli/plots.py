@@ -8,7 +8,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 import cropwalk
-from cropwalk.cli.console import running, say
+from cropwalk.cli.console import running, say, show_counts, show_files
 from cropwalk.cli.options import Bands, Device, Gsd, Out, Overwrite, with_options_of
 
 
@@ -32,16 +32,10 @@ def show_plots(result: "cropwalk.Plots") -> None:
     say(f"Measured {len(result.trial.plots):,} plots in {len(result.trial.flights)} flight(s)")
     if "unsure" in result.columns:
         if "value" not in result.columns:
-            for label, count in sorted(Counter(filter(None, result.columns["label"])).items()):
-                say(f"{count:10,}  {label}")
+            show_counts(sorted(Counter(filter(None, result.columns["label"])).items()))
         say(f"{result.columns['unsure'].count(True):10,}  of them unsure")
-    say(f"Table:   {result.table}")
-    if result.map:
-        say(f"Map:     {result.map}")
-    if result.zones:
-        say(f"Zones:   {result.zones}")
-    say(f"Numbers: {result.preview}")
-    say(f"Report:  {result.report}")
+    show_files(table=result.table, map=result.map, zones=result.zones)
+    show_files(numbers=result.preview, report=result.report)
 
 
 def plots(

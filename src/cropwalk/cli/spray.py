@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import cropwalk
-from cropwalk.cli.console import finish, running, say
+from cropwalk.cli.console import finish, running, say, show_answered, show_counts, show_files
 from cropwalk.cli.options import with_options_of
 from cropwalk.cli.thermal import thermal
 from cropwalk.cli.using import predict
@@ -16,21 +16,16 @@ from cropwalk.core.progress import some
 
 def show_spray(result: "cropwalk.Spray") -> None:
     if answers := result.answers.values():
-        unsure = sum(answer.unsure for answer in answers)
-        say(f"Answered for {len(answers):,} image(s), of which {unsure:,} unsure")
-        for label, count in Counter(answer.label for answer in answers).most_common(10):
-            say(f"{count:10,}  {label}")
+        show_answered(answers)
+        show_counts(Counter(answer.label for answer in answers).most_common(10))
     is_known = all(tree.action for tree in result.trees)
     for action in ["spray"] * is_known + ["look again"] if result.trees else ():
         names = [tree.tree for tree in result.trees if tree.action == action]
         share = f"{action.capitalize()}: {len(names):,} of {len(result.trees):,} trees"
         say(f"{share} ({some(names, 12)})" if names else share)
-    if result.trees:
-        say(f"Trees:  {result.folder / 'trees.csv'}")
-    say(f"Table:  {result.table}")
-    if result.map:
-        say(f"Map:    {result.map}")
-    say(f"Report: {result.report}")
+    trees = result.folder / "trees.csv" if result.trees else None
+    show_files(trees=trees, table=result.table, map=result.map, zones=result.zones)
+    show_files(report=result.report)
 
 
 @with_options_of(predict, "screen", "gsd", "pixel_range", "window")
@@ -50,13 +45,8 @@ def spray(
     **options: Any,
 ) -> None:
     """Find the trees that the sprayer missed, in thermal images."""
+    given = dict(locals())
     with running() as progress:
-        result = cropwalk.spray(
-            model=model,
-            unsprayed=unsprayed,
-            least_cooling=least_cooling,
-            **options,
-            progress=progress,
-        )
+        result = cropwalk.spray(**given.pop("options"), **given, progress=progress)
     show_spray(result)
     finish(result)

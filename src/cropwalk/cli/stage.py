@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import cropwalk
-from cropwalk.cli.console import finish, running, say
+from cropwalk.cli.console import finish, running, say, show_files
 from cropwalk.cli.options import Crop, Segmenter, with_options_of
 from cropwalk.cli.using import predict
 
@@ -19,9 +19,8 @@ def show_stages(result: "cropwalk.Stages") -> None:
         cover = ", ".join(f"{name} {share:.0%}" for name, share in visit.cover.items())
         label = visit.label and visit.label + " (unsure)" * visit.unsure
         say("  " + "  ".join(filter(None, (visit.field, visit.date, label, cover))))
-    say(f"Table:  {result.table}")
-    say(f"Fields: {result.folder / 'fields.csv'}")
-    say(f"Report: {result.report}")
+    show_files(table=result.table, fields=result.folder / "fields.csv", zones=result.zones)
+    show_files(report=result.report)
 
 
 @with_options_of(predict, "screen", "screen_classes")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cropwalk
-from cropwalk.cli.console import finish, running, say
+from cropwalk.cli.console import finish, running, say, show_files
 from cropwalk.cli.options import Out, Overwrite
 
 
@@ -38,6 +38,5 @@ def thermal(
     each = result.images.values()
     low_c, high_c = min(image.min_c for image in each), max(image.max_c for image in each)
     say(f"Read {len(each):,} image(s), from {low_c:.1f} to {high_c:.1f} degrees Celsius")
-    say(f"Table:  {result.table}")
-    say(f"Report: {result.report}")
+    show_files(table=result.table, report=result.report)
     finish(result)

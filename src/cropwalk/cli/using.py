@@ -6,7 +6,13 @@ from typing import Annotated
 from typer import Option
 
 import cropwalk
-from cropwalk.cli.console import finish, running, say, show_prediction, show_scores
+from cropwalk.cli.console import (
+    finish,
+    running,
+    show_files,
+    show_prediction,
+    show_scores,
+)
 from cropwalk.cli.options import (
     Background,
     Bands,
@@ -59,8 +65,6 @@ def predict(
     with running() as progress:
         result = cropwalk.predict(**options, progress=progress)
     show_prediction(result)
-    if result.zones:
-        say(f"Zones:  {result.zones}")
     finish(result)
 
 
@@ -86,5 +90,5 @@ def evaluate(
     with running() as progress:
         result = cropwalk.evaluate(**options, progress=progress)
     show_scores(result.scores)
-    say(f"Report: {result.report}")
+    show_files(report=result.report)
     finish(result)

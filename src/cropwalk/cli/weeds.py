@@ -6,7 +6,13 @@ from typing import Annotated, Any
 from typer import Option
 
 import cropwalk
-from cropwalk.cli.console import finish, running, say, show_prediction
+from cropwalk.cli.console import (
+    finish,
+    running,
+    say,
+    show_files,
+    show_prediction,
+)
 from cropwalk.cli.options import with_options_of
 from cropwalk.cli.using import predict
 
@@ -50,9 +56,7 @@ def weeds(
     with running() as progress:
         result = cropwalk.weeds(**given.pop("options"), **given, progress=progress)
     show_prediction(result)
-    say(f"Species: {result.species}")
-    if result.zones:
-        say(f"Zones:   {result.zones}")
+    show_files(species=result.species)
     if spray := result.spray:
         say(f"Spray map: {spray.path}")
         say(f"It spares {spray.spared:.1%} of {spray.field_m2 / 10_000:.3g} ha")

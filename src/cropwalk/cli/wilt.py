@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import cropwalk
-from cropwalk.cli.console import finish, running, say
+from cropwalk.cli.console import finish, running, say, show_counts, show_files
 from cropwalk.cli.options import with_options_of
 from cropwalk.cli.using import predict
 
@@ -49,16 +49,13 @@ def wilt(
     **options: Any,
 ) -> None:
     """List each diseased tree of a flight or a mosaic once, with its place, for a crew."""
-    own = {name: value for name, value in locals().items() if name != "options"}
+    given = dict(locals())
     with running() as progress:
-        result = cropwalk.wilt(**own, **options, progress=progress)
+        result = cropwalk.wilt(**given.pop("options"), **given, progress=progress)
     say(f"Diseased trees on the map: {len(result.trees):,}")
-    for name, count in result.counts.items():
-        say(f"{count:10,}  {name}")
+    show_counts(result.counts.items())
     if result.unplaced:
         say(f"What was found in {len(result.unplaced):,} image(s) with no place is in boxes.csv")
-    files = {"Table": result.table, "Map": result.map, "Zones": result.zones, "Crew": result.sheet}
-    for name, path in (files | {"Report": result.report}).items():
-        if path:
-            say(f"{name + ':':8}{path}")
+    show_files(table=result.table, map=result.map, zones=result.zones)
+    show_files(crew=result.sheet, report=result.report)
     finish(result)

@@ -80,9 +80,8 @@ def _best_fold(items: Sequence[Labelled], grouping: Grouping, has_labels: Array)
                 size <= 0.5 if grouping.is_named else (size >= LEAST_SHARE) & (size <= MOST_SHARE)
             )
         if is_fit.any():
-            unlike = ((shares - 1 / folds.FOLDS) ** 2).mean(axis=1) + (~every.taught).mean(
-                axis=1
-            ) / 4
+            unused = (~every.taught).mean(axis=1)
+            unlike = ((shares - 1 / folds.FOLDS) ** 2).mean(axis=1) + unused / 4
             return every[[int(np.where(is_fit, unlike, np.inf).argmin())]]
     return None
 

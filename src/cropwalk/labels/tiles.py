@@ -83,10 +83,7 @@ def cut_tiles(
         except FileError as error:
             return error
 
-    for tiles in ordered_map(read, wanted(), workers=2):
-        if isinstance(tiles, FileError):
-            log.skip(tiles)
-            continue
+    for tiles in log.sifted(ordered_map(read, wanted(), workers=2)):
         for tile in tiles:
             has_boxes[tile.is_validation] |= len(tile.boxes) > 0
             yield tile

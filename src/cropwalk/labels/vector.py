@@ -28,7 +28,8 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _to_pixels(crs: str | None, place: Place, xy: Array) -> Array:
+def pixels_of(crs: str | None, place: Place, xy: Array) -> Array:
+    """Of a file's points. With no `crs`, they are in the raster's."""
     return place.to_pixels(reproject(xy, crs or place.crs, place.crs))
 
 
@@ -95,7 +96,7 @@ def read(path: Path, scenes: Sequence[Scene], label_column: str | None, log: Log
     for scene in [scene for scene in scenes if scene.path.stem == path.stem] or scenes:
         if scene.place is None or not len(starts):
             continue
-        to_pixels = partial(_to_pixels, crs, scene.place)
+        to_pixels = partial(pixels_of, crs, scene.place)
         pixels = to_pixels(xy)
         low, high = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
         touches = ((low < scene.rect[2:]) & (high > 0)).all(axis=1)

@@ -30,13 +30,8 @@ def read_names(path: Path) -> dict[int, str]:
     if path.suffix.lower() not in (".yaml", ".yml"):
         return dict(enumerate(line.strip() for line in read_text(path).strip().splitlines()))
     names = read_settings(path).get("names")
-    items = (
-        enumerate(names)
-        if isinstance(names, list)
-        else names.items()
-        if isinstance(names, dict)
-        else []
-    )
+    listed = dict(enumerate(names)) if isinstance(names, list) else names
+    items = listed.items() if isinstance(listed, dict) else []
     found = {
         int(i): name.strip() for i, name in items if str(i).isdecimal() and isinstance(name, str)
     }

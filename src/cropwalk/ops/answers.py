@@ -112,17 +112,8 @@ class Answers:
             if len(classes) >= LONG_SCALE:
                 sureness = (p * (np.abs(np.arange(len(scale)) - best[:, None]) <= 1)).sum(axis=1)
         unfamiliar = novelty > calibration.most_novelty
-        arrays = (
-            p,
-            said,
-            confidence,
-            sureness,
-            (sureness < threshold) | unfamiliar,
-            unfamiliar,
-            value,
-            low,
-            high,
-        )
+        unsure = (sureness < threshold) | unfamiliar
+        arrays = p, said, confidence, sureness, unsure, unfamiliar, value, low, high
         return cls(kind, tuple(classes), scale, *arrays)
 
     def __len__(self) -> int:

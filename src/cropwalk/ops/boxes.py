@@ -14,7 +14,7 @@ def iou(a: Array, b: Array) -> Array:
     return np.asarray(shared / np.maximum(both - shared, 1e-12))
 
 
-def _runs(lengths: Array) -> tuple[Array, Array]:
+def runs_of(lengths: Array) -> tuple[Array, Array]:
     """For lengths (2, 3): the runs (0, 0, 1, 1, 1) and the places in them (0, 1, 0, 1, 2)."""
     run = np.repeat(np.arange(len(lengths)), lengths)
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
@@ -28,7 +28,7 @@ def _cells(boxes: Array, cell_px: float) -> tuple[Array, Array]:
     """Every pair of a box's index and the key of a grid cell that it touches."""
     corners = np.floor(boxes / cell_px).astype(np.int64)
     span = corners[:, 2:] - corners[:, :2] + 1
-    box, place = _runs(span.prod(axis=1))
+    box, place = runs_of(span.prod(axis=1))
     row, column = np.divmod(place, span[box, 0])
     return box, _cell_key(corners[box, :2] + np.column_stack([column, row]))
 
@@ -45,7 +45,7 @@ def overlaps(a: Array, b: Array, least_iou: float) -> tuple[Array, Array, Array]
         for start in range(0, len(a), batch):
             in_a, key_a = _cells(a[start : start + batch], cell_px)
             first = np.searchsorted(key_b, key_a, "left")
-            entry, place = _runs(np.searchsorted(key_b, key_a, "right") - first)
+            entry, place = runs_of(np.searchsorted(key_b, key_a, "right") - first)
             i, j = in_a[entry] + start, in_b[first[entry] + place]
             value = iou(a.take(i, axis=0), b.take(j, axis=0))
             close = np.flatnonzero(value >= least_iou)

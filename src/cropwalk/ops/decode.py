@@ -15,6 +15,7 @@ import numpy as np
 from cropwalk.core.card import Decoding, Suppression
 from cropwalk.core.types import Array, Boxes, Rect
 from cropwalk.ops import anchors
+from cropwalk.ops.answers import softmax
 from cropwalk.ops.boxes import iou
 from cropwalk.ops.suppression import nms, soft_nms
 
@@ -34,8 +35,7 @@ def sigmoid(logit: Array) -> Array:
 
 def class_scores(raw: Array) -> Array:
     """Each of the `cells`' objectness times each class's probability."""
-    odds = np.exp(raw[..., 5:] - raw[..., 5:].max(axis=-1, keepdims=True))
-    return np.asarray(sigmoid(raw[..., :1]) * odds / odds.sum(axis=-1, keepdims=True))
+    return np.asarray(sigmoid(raw[..., :1]) * softmax(raw[..., 5:]))
 
 
 def cells_of(core: Rect, window: Rect, stride_px: int) -> Array:
@@ -94,9 +94,8 @@ def candidates(raw: Array, stride_px: int, least: float, cells: Array | None = N
     best = (near[:, 4] >= near.max(axis=1)) & (near[:, 4] > 0)
     near, box, logits = near[best], box[best], values[best, :, 5:]
 
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     weight = (near**3 / (near**3).sum(axis=1, keepdims=True))[:, None]
-    classes = (weight @ (odds / odds.sum(axis=-1, keepdims=True)))[:, 0]
+    classes = (weight @ softmax(logits))[:, 0]
     middle = np.column_stack([column, row, column, row])[best] + 0.5
     return np.column_stack([((weight @ box)[:, 0] + middle) * stride_px, near[:, 4], classes])
 

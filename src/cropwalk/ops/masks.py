@@ -33,11 +33,8 @@ def histogram(mask: Array) -> Array:
     total = np.zeros(256, np.int64)
     flat = mask.reshape(-1)
     for start in range(0, flat.size, 2**24):  # OpenCV counts in float32.
-        total += (
-            cv2.calcHist([flat[start : start + 2**24]], [0], None, [256], [0, 256])
-            .ravel()
-            .astype(int)
-        )
+        counts = cv2.calcHist([flat[start : start + 2**24]], [0], None, [256], [0, 256])
+        total += counts.ravel().astype(int)
     return total
 
 

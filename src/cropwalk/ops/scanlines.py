@@ -12,6 +12,7 @@ import numpy as np
 import shapely
 
 from cropwalk.core.types import Array, Rect
+from cropwalk.ops.boxes import runs_of
 from cropwalk.ops.masks import histogram
 
 
@@ -37,9 +38,9 @@ def pixels_inside(shapes_px: Array, blocks: Iterable[tuple[Rect, Array]], classe
         lengths = last.clip(max=rect.y1) - top
         if not len(live := np.flatnonzero(lengths > 0)):
             continue
-        lengths = lengths[live]
-        edge = np.repeat(live, lengths)
-        row = top[edge] + np.arange(len(edge)) - np.repeat(lengths.cumsum() - lengths, lengths)
+        run, place = runs_of(lengths[live])
+        edge = live[run]
+        row = top[edge] + place
         (x, y), (across, down) = start[edge].T, (end - start)[edge].T
         column = np.ceil(x + (row + 0.5 - y) * across / down - 0.5).clip(0, rect.width).astype(int)
         row, sign, shape = row - rect.y0, np.sign(down), owner[edge]

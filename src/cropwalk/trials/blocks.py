@@ -59,11 +59,8 @@ def without_border(block: Block, border: Sequence[int]) -> Block:
 
 def colour_steps(block: Block, overview: Overview) -> Array:
     """(ranges, rows - 1) how unlike each row is to the next, as a rank within its range, 0 to 1."""
-    shares = np.stack(np.meshgrid(np.linspace(0.1, 0.9, 25), np.linspace(0.3, 0.7, 5)), -1).reshape(
-        -1, 2
-    )
-    spots = (at(block.quads, shares) * overview.scale - overview.patch.rect[:2]).astype(int)
-    x, y = np.moveaxis(spots.clip(0, np.subtract(overview.valid.shape[::-1], 1)), -1, 0)
+    shares = np.meshgrid(np.linspace(0.1, 0.9, 25), np.linspace(0.3, 0.7, 5))
+    x, y = overview.pixels_at(at(block.quads, np.stack(shares, -1).reshape(-1, 2)))
     colours = overview.patch.pixels[y, x].mean(axis=2)
     steps = np.linalg.norm(np.diff(colours, axis=1), axis=2)
     return np.asarray((steps.argsort(axis=1).argsort(axis=1) + 0.5) / steps.shape[1])

@@ -18,9 +18,8 @@ GROUP_PX = 2048
 
 def bounds(points: Array, margin: int = 2) -> Rect:
     flat = points.reshape(-1, 2)
-    return Rect(*np.floor([flat.min(axis=0), flat.max(axis=0)]).astype(int).ravel().tolist()).grown(
-        margin
-    )
+    edges = np.floor([flat.min(axis=0), flat.max(axis=0)]).astype(int)
+    return Rect(*edges.ravel().tolist()).grown(margin)
 
 
 def cut(patch: Patch, quad: Array) -> Patch:

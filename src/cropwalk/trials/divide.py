@@ -15,23 +15,20 @@ def _cells(planes: list[Array], overview: Overview, quad: Array, shape: tuple[in
     """(planes, ranges, samples, rows * samples) values inside the quad."""
     steps = [(np.arange(n * SAMPLES) + 0.5) / (n * SAMPLES) for n in shape]
     shares = np.stack(np.meshgrid(*steps, indexing="ij"), axis=-1).reshape(-1, 2)
-    spots = (at(quad, shares) * overview.scale - overview.patch.rect[:2]).astype(int)
-    x, y = spots.clip(0, np.subtract(overview.valid.shape[::-1], 1)).T
+    x, y = overview.pixels_at(at(quad, shares))
     return np.array([plane[y, x].reshape(shape[0], SAMPLES, -1) for plane in planes])
 
 
 def _rows_seen(cells: Array, rows: int) -> float | None:
     """The number of stripes across the area, if some number near `rows` stands out."""
     profiles = cells[:, :, SAMPLES // 4 : -SAMPLES // 4].mean(axis=2)
-    profiles = (profiles - profiles.mean(axis=2, keepdims=True)) * np.hanning(
-        profiles.shape[2]
-    ) ** 0.5
+    taper = np.hanning(profiles.shape[2]) ** 0.5
+    profiles = (profiles - profiles.mean(axis=2, keepdims=True)) * taper
     counts = np.arange(0.6 * rows, 1.5 * rows, 0.1)
     waves = profiles @ np.exp(-2j * np.pi * np.outer(np.linspace(0, 1, profiles.shape[2]), counts))
     # Near 1 where every range has its stripes in the same places; 1 / ranges by chance.
-    agreement = np.abs(waves.sum(axis=1)) ** 2 / (np.abs(waves) ** 2).sum(axis=1).mean(
-        axis=1, keepdims=True
-    ).clip(1e-30)
+    power = (np.abs(waves) ** 2).sum(axis=1).mean(axis=1, keepdims=True)
+    agreement = np.abs(waves.sum(axis=1)) ** 2 / power.clip(1e-30)
     strength = agreement.max(axis=0)
     return float(counts[strength.argmax()]) if strength.max() > 8 else None
 

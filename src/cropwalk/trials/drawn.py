@@ -9,7 +9,6 @@ import shapely
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
-from cropwalk.imagery.place import reproject
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels import vector
 from cropwalk.labels.fieldbook import MOST_PLOTS, PLOT_COLUMNS, refuse_repeats
@@ -26,10 +25,7 @@ def _read(path: Path, scene: Scene, log: Log) -> tuple[Array, dict[str, Array]]:
         )
     kept = shapely.area(shapes) > 0
     shapes = shapely.transform(
-        shapes[kept],
-        lambda xy: np.nan_to_num(
-            place.to_pixels(reproject(xy, crs or place.crs, place.crs)), nan=-1
-        ),
+        shapes[kept], lambda xy: np.nan_to_num(vector.pixels_of(crs, place, xy), nan=-1)
     )
     if not shapely.intersects(shapely.envelope(shapes), shapely.box(*scene.rect)).any():
         raise FileError(
@@ -57,9 +53,8 @@ def mask_of(area: shapely.Geometry, to_scene: Array, shape: tuple[int, ...]) -> 
     """Which pixels lie inside the outline of the area, in an image with this map to the scene."""
     mask = np.zeros(shape, np.uint8)
     for part in shapely.get_parts(area):
-        ring = (
-            shapely.get_coordinates(shapely.get_exterior_ring(part)) - to_scene[:, 2]
-        ) / to_scene.diagonal()
+        outline = shapely.get_coordinates(shapely.get_exterior_ring(part))
+        ring = (outline - to_scene[:, 2]) / to_scene.diagonal()
         cv2.fillPoly(mask, [ring.round().astype(np.int32)], 1)
     return mask.view(bool)
 

@@ -12,7 +12,7 @@ from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.view import Rendering
 from cropwalk.trials import align, heights, traits
 from cropwalk.trials.crops import bounds
-from cropwalk.trials.layout import moved, sides, trimmed
+from cropwalk.trials.layout import UNIT, moved, sides, trimmed
 from cropwalk.trials.overview import Overview, own_rendering
 from cropwalk.trials.trial import Flight
 
@@ -27,9 +27,7 @@ def _off_the_trial(scene: Scene, first: Scene) -> FileError:
 
 def overview_round(scene: Scene, first: Scene, points_px: Array, margin_px: float = 0) -> Overview:
     """Of the part of `scene` that holds these points of the `first` flight."""
-    around = np.reshape(points_px, (-1, 1, 2)) + margin_px * np.array(
-        [[-1, -1], [-1, 1], [1, -1], [1, 1]]
-    )
+    around = np.reshape(points_px, (-1, 1, 2)) + margin_px * (2 * UNIT - 1)
     part = bounds(moved(around, align.between(first, scene))).overlap(scene.rect)
     if min(part.width, part.height) < 8 or not (overview := Overview.of(scene, part)).valid.any():
         raise _off_the_trial(scene, first)

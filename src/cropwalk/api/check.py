@@ -48,6 +48,7 @@ def check(
         scenes = [item.scene for item in dataset.items]
         renderings = plain_renderings(scenes)
         prints = copies.prints(scenes, renderings, log)
+        checks.read_ends(dataset, log)
         grouping = grouped_by(group_by, scenes, prints, dataset, how.labels, log)
         log.note(grouping.words)
         if len(kinds := {f"{s.pixel_type} {'/'.join(s.bands)}" for s in scenes}) > 1:

@@ -1,10 +1,13 @@
-"""What is wrong with a data set as a whole: rare classes, and copies."""
+"""What is wrong with a data set as a whole: rare classes, copies and broken files."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
+from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.scores import FEW
+from cropwalk.core.types import Rect
+from cropwalk.imagery.pictures import is_large
 from cropwalk.labels import targets
 from cropwalk.labels.copies import originals
 from cropwalk.labels.groups import Grouping
@@ -38,6 +41,17 @@ def note_balance(dataset: Dataset, log: Log) -> None:
         log.note("One or two images can't teach a class, nor score it. Add more of", hopeless)
         few = [f"{name} ({n})" for name, n in counts.items() if 2 < n < FEW]
         log.note("Too few images for a reliable score", few)
+
+
+def read_ends(dataset: Dataset, log: Log) -> None:
+    """Skip mosaics that are cut short. Smaller images are read whole in looking for copies."""
+    for scene in (item.scene for item in dataset.items if is_large(item.scene)):
+        try:
+            with scene.open([*scene.bands], 1) as level:
+                _, _, width, height = level.rect
+                level.read(Rect(width - 1, height - 1, width, height))
+        except FileError as error:
+            log.skip(error)
 
 
 def counts_by_split(dataset: Dataset, log: Log) -> dict[str, dict[str, int]]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from helpers import rows
+from helpers import blotches, rows, write_raster
 
 import cropwalk
 from cropwalk.nets.architectures import ARCHITECTURES, switched_off, task_of
@@ -49,6 +49,16 @@ def test_wilt_scores_a_detector_alone_and_behind_each_screen(study, labelled, tm
     assert len({(trial.seconds, trial.scores.boxes) for trial in detectors}) == 1
     assert "map50 dead" in {row["metric"] for row in rows(result.table)}
     assert len([*(tmp_path / "out/models").iterdir()]) == 2
+
+
+def test_a_study_takes_bands_and_notes_copies_across_its_splits(study, tmp_path):
+    for split, seeds in (("train", range(6)), ("test", (0, 7))):
+        for seed in seeds:
+            for k, label in enumerate(("flat", "standing")):
+                write_raster(tmp_path / f"in/{split}/{label}/{seed}.tif", blotches(10 * k + seed))
+    first = next(each.model for each in PAPERS["lodging"].entries if each.classical)
+    result = study("lodging", tmp_path / "in", first, bands="blue,green,red")
+    assert any("2 identical copies in test of images in train" in note for note in result.notes)
 
 
 def test_stage_compares_segmenters_on_masks(study, tmp_path):

@@ -84,7 +84,7 @@ class Overview:
         """(2, ...) the column and row of the patch nearest to each of the scene's points."""
         spots = (points_px * self.scale - self.patch.rect[:2]).astype(int)
         last = self.patch.rect.width - 1, self.patch.rect.height - 1
-        return np.moveaxis(spots.clip(0, last), -1, 0)
+        return np.asarray(np.moveaxis(spots.clip(0, last), -1, 0))
 
     def reduced(self, most_pixels: int = SEARCH_PIXELS) -> "Overview":
         """By the least whole factor that leaves no more than so many pixels."""

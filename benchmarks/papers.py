@@ -8,6 +8,7 @@ RUNS = [
     "larch:yolov5-ca:20",
     "dead-trees:yolov5-ca:4",
     "wheat-cover:separable-seg:2.5",
+    "maize-weeds:enhanced-attention:15",
 ]
 arguments = parser(__doc__)
 arguments.add_argument("--runs", nargs="*", default=RUNS)

@@ -19,15 +19,16 @@ import cropwalk
 from cropwalk.core.types import Boxes
 from cropwalk.ops.metrics import IOUS, match
 
-SICK = "light-damage,high-damage"
 PHOTO_PX, PIECE_PX, WINDOW_PX = 640, 96, 384
 """A window is yolov5-ca's core, at the scale of a half that it takes for larch."""
 arguments = parser(__doc__)
 arguments.add_argument("what", choices=["screen", "flight"])
 arguments.add_argument("--windows", type=int, default=32, help="along a side of the sparse forest")
 arguments.add_argument("--among", choices=["larch", "dead-trees"], default="larch")
+arguments.add_argument("--classes", default="light-damage,high-damage", help="the sick ones")
 arguments.add_argument("--photos", type=int, nargs="*", default=[20, 700])
 options = arguments.parse_args()
+SICK = options.classes
 test, rng = options.data / "larch/test", np.random.default_rng(0)
 paths = sorted((test / "images").iterdir())
 photos = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
@@ -68,10 +69,10 @@ def sparse_forest(path):
     count = options.windows * WINDOW_PX // len(pieces[0])
     picks = rng.integers(len(pieces), size=(count, count))
     pixels = np.vstack([np.hstack([pieces[k] for k in row]) for row in picks])
-    blocks, truth = options.windows // 2, []
+    blocks, truth, sick = options.windows // 2, [], np.flatnonzero([*map(len, boxes)])
     for number, block in enumerate(rng.permutation(blocks**2)[: blocks**2 // 10]):
         y, x = np.array(divmod(block, blocks)) * 2 * WINDOW_PX + 64
-        source = number * 7 % len(photos)
+        source = sick[number * len(sick) // (blocks**2 // 10)]
         pixels[y : y + PHOTO_PX, x : x + PHOTO_PX] = photos[source]
         truth.append(boxes[source] + [x, y, x, y])
     with rasterio.open(

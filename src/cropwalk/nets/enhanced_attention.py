@@ -12,6 +12,16 @@ from cropwalk.nets.network import Spec, cut_to
 
 AXES = {"rows": 3, "columns": 2}
 """The axis that each direction takes its means over."""
+BLEND_GAIN = 0.1
+"""A step's 3 x 3 convolution is the identity plus this much of what it learns. At its full pace it
+would wreck the pretrained features within a few steps."""
+
+
+def _lateral(inputs: int, width: int) -> nn.Conv2d:
+    """A random projection. Every stage has a say from the start: the middle ones tell most."""
+    layer = nn.Conv2d(inputs, width, 1)
+    nn.init.normal_(layer.weight, std=2 / inputs**0.5)
+    return layer
 
 
 class _Direction(nn.Module):
@@ -37,19 +47,17 @@ class _Step(nn.Module):
 
     def __init__(self, skip: int, width: int, axes: Sequence[int], is_chained: bool) -> None:
         super().__init__()
-        self.lateral, self.blend = nn.Conv2d(skip, width, 1), nn.Conv2d(width, width, 3, padding=1)
+        self.lateral, self.blend = _lateral(skip, width), nn.Conv2d(width, width, 3, padding=1)
         self.directions = nn.ModuleList(_Direction(width, axis, is_chained) for axis in axes)
         self.offset = conv(width, width) if axes else None
-        # At first a step all but passes its input on, so that the pretrained features survive.
-        nn.init.dirac_(self.blend.weight)
-        nn.init.normal_(self.lateral.weight, std=0.01 / skip**0.5)
         if self.offset:
-            nn.init.constant_(self.offset.get_parameter("1.weight"), 0.01)
+            nn.init.constant_(self.offset.get_parameter("1.weight"), 0.1)
 
     def forward(
         self, y: Tensor, skip: Tensor, before: Sequence[Tensor | None]
     ) -> tuple[Tensor, Sequence[Tensor | None]]:
-        x = self.blend(cut_to(interpolate(y, scale_factor=2.0), skip) + self.lateral(skip))
+        x = cut_to(interpolate(y, scale_factor=2.0), skip) + self.lateral(skip)
+        x = x + BLEND_GAIN * self.blend(x)
         encoded, messages = x, []
         for direction, message in zip(self.directions, before, strict=True):
             gate, message = direction(x, message)
@@ -67,7 +75,7 @@ class EnhancedAttention(nn.Module):
         axes = [axis for name, axis in AXES.items() if name not in spec.without]
         top, *skips = self.encoder.channels
         steps = (_Step(skip, width, axes, "chain" not in spec.without) for skip in skips)
-        self.fresh, self._directions = nn.ModuleList([nn.Conv2d(top, width, 1), *steps]), len(axes)
+        self.fresh, self._directions = nn.ModuleList([_lateral(top, width), *steps]), len(axes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         top, *skips = self.encoder(pixels)

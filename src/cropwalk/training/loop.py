@@ -48,7 +48,7 @@ class Task(Protocol[V]):
 class Recipe:
     """AdamW, with both rates on a cosine over the budget.
 
-    The trunk's is for the weights in a module called `trunk`, unless in one called `fresh`.
+    The trunk's is for the weights in a module called `trunk`.
     With `drops`, SGD with a momentum of 0.9, whose rates fall by a tenth so many times. One that
     `settles` is for a network from scratch, whose batch norms change quickly.
     """
@@ -84,11 +84,7 @@ class _Learner:
         self._net = net.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.mean = copy.deepcopy(net).eval()
         self._rates = recipe.trunk_rate, recipe.head_rate
-        learning = [
-            ("trunk." in n and ".fresh." not in n, p)
-            for n, p in net.named_parameters()
-            if p.requires_grad
-        ]
+        learning = [("trunk." in n, p) for n, p in net.named_parameters() if p.requires_grad]
         groups = [{"params": [p for t, p in learning if t == trunk]} for trunk in (True, False)]
         kind = partial(torch.optim.SGD, momentum=0.9) if recipe.drops else torch.optim.AdamW
         self._optimiser = kind(groups, weight_decay=recipe.weight_decay, fused=True)

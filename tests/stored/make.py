@@ -1,0 +1,163 @@
+"""Store what the importable cropwalk writes for a simulated forest, as `VERSION.zip`.
+
+    python tests/stored/make.py
+
+Run it once for a release that changes a stored format. Never make a released archive again.
+An archive holds imagery, a model folder of each task, and results folders with their reviews.
+`VERSION.json` has that version's own answers, which `test_stored.py` expects of every later one.
+
+The networks have their real shapes, so that torch still loads them. All but a few channels are
+zero, which is what keeps the archive small.
+"""
+
+import csv
+import json
+import os
+import shutil
+import sqlite3
+import sys
+import tempfile
+from contextlib import chdir, closing
+from pathlib import Path
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+import cropwalk
+from cropwalk.nets import registry
+from cropwalk.nets.weights import file_name
+from cropwalk.simulate.forest import CLASSES, Forest, forest
+from cropwalk.simulate.trial import trial
+
+HERE = Path(__file__).resolve().parent
+BACKBONE = "test_convnext.r160_in1k"
+LIVE_CHANNELS = 12
+
+
+@torch.no_grad()
+def thinned(net):
+    """Channels that are zero on both sides get no gradient, so training leaves them so."""
+    for name, values in net.named_parameters():
+        values[LIVE_CHANNELS:] = 0
+        if values.ndim > 1:
+            values[:, LIVE_CHANNELS:] = 0
+        elif name.endswith("gamma"):
+            values[:LIVE_CHANNELS] = 0.1
+    return net
+
+
+def save(path, pixels):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
+def crowns(stand):
+    for (x, y), k in zip(stand.trees.centre_px.astype(int), stand.trees.label, strict=True):
+        yield CLASSES[k], stand.pixels[y - 24 : y + 24, x - 24 : x + 24]
+
+
+def make_imagery():
+    """`data` is to train on, and is not stored."""
+    sample = forest(960, 640, seed=1, damaged=0.4)
+    mask = np.zeros(sample.pixels.shape[:2], np.uint8)
+    for centre, size in zip(sample.trees.centre_px, sample.trees.size_px, strict=True):
+        cv2.circle(mask, centre.astype(int).tolist(), int(size[0] / 2), 1, -1)
+    for x in range(0, 960, 160):
+        save(f"data/segment/images/{x}.png", sample.pixels[:, x : x + 160])
+        save(f"data/segment/masks/{x}.png", mask[:, x : x + 160])
+    Path("data/segment/classes.txt").write_text("ground\ncrown")
+    for number, (name, pixels) in enumerate(crowns(sample)):
+        save(f"data/classify/{name}/{number}.png", pixels)
+    sample.save(Path("data/detect.tif"))
+    sample.save_labels(Path("data/detect.csv"), "detect.tif")
+
+    stand = forest(256, 200, seed=2, damaged=0.6)
+    Forest(stand.pixels & 0xF8, stand.trees).save(Path("forest.tif"))
+    for number, (_, pixels) in enumerate([*crowns(stand)][:4]):
+        save(f"crowns/{number}.jpg", pixels)
+    trial((3.7,) * 3, rows=6, seed=1).save(Path("data/trial.tif"), 0.05)
+    save("trial.jpg", np.asarray(Image.open("data/trial.tif")))
+
+
+def make_models():
+    """Returns each model's input."""
+    torch.manual_seed(0)
+    save_file(thinned(timm.create_model(BACKBONE)).state_dict(), f"data/{file_name(BACKBONE)}")
+    build = registry.build
+    with patch.object(registry, "build", lambda *spec: thinned(build(*spec))):
+        cropwalk.train("data/detect.tif", "detect", steps=300, pretrained=False)
+        cropwalk.train("data/segment", "segment", steps=100, pretrained=False)
+    inputs = {"detect": "forest.tif", "segment": "forest.tif", "classify": "crowns"}
+    options = {"arch": BACKBONE, "backbones": "data"}
+    cropwalk.train("data/classify", "classify", **options)
+    if hasattr(cropwalk, "stage"):
+        cropwalk.train("data/classify", "masked", segmenter="segment", **options)
+        inputs["masked"] = "crowns"
+    return inputs
+
+
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [*csv.DictReader(file)]
+
+
+def make_reviews():
+    """Every kind of mark. Returns the exported tables."""
+    sys.path.append(str(HERE.parent))
+    from review_helpers import Tab
+
+    cropwalk.plots("trial.jpg", "plots-out")
+    tables = {}
+    for name in ("detect-out", "classify-out", "plots-out"):
+        with cropwalk.review(name, classes="枯死木,unused") as review:
+            tab = Tab(review.url)
+            first, second, third, fourth, *_ = tab.items()
+            tab.edit(first | {"label": "枯死木"}, second | {"is_dropped": True})
+            tab.edit(third | {"shape_px": [value + 3 for value in third["anchor_px"]]})
+            tab.edit(fourth | {"is_dropped": True})
+            tab.edit(fourth | {"forget": True})
+            if name == "detect-out":
+                drawn = {"image": "forest.tif", "anchor_px": [0, 0, 12, 12], "label": "dead"}
+                tab.edit(drawn, {"image": "forest.tif", "anchor_px": [0, 0, 128, 64], "is_area": 1})
+            made = review.export()
+        tables[name] = {"labels": made.labels, "table": table(made.table)}
+        shutil.rmtree(made.folder)
+    return tables
+
+
+def forget_this_computer():
+    for journal in Path().glob("*/run.sqlite"):
+        with closing(sqlite3.connect(journal, isolation_level=None)) as database:
+            if database.execute("pragma table_info(facts)").fetchall():
+                change = "update facts set value = replace(value, ?, '/simulated')"
+                database.execute(change, [Path.cwd().as_posix()])
+                database.execute("vacuum")
+    own = Path.cwd().name.encode()
+    assert not [path for path in Path().rglob("*") if path.is_file() and own in path.read_bytes()]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ["CROPWALK_CACHE"] = "data"
+        make_imagery()
+        answers = {"models": {}, "reviews": {}}
+        for name, given in make_models().items():
+            found = cropwalk.predict(name, given, f"{name}-out")
+            answers["models"][name] = {"input": given, "table": table(found.table)}
+        if hasattr(cropwalk, "review"):
+            answers["reviews"] = make_reviews()
+        for unwanted in ("data", "masked-out"):
+            shutil.rmtree(unwanted, ignore_errors=True)
+        forget_this_computer()
+        shutil.make_archive(str(HERE / cropwalk.__version__), "zip")
+    text = json.dumps(answers, indent=1, ensure_ascii=False)
+    (HERE / f"{cropwalk.__version__}.json").write_text(text + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""What earlier versions stored opens today, and gives their answers. See `stored/make.py`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import rows
+
+import cropwalk
+from cropwalk.core.card import FORMAT_VERSION
+from cropwalk.models import runtime
+from cropwalk.models.folder import Model
+from cropwalk.reviewing import store
+
+STORED = Path(__file__).parent / "stored"
+ANSWERS = {path.stem: json.loads(path.read_bytes()) for path in sorted(STORED.glob("*.json"))}
+WITHIN = {"xmin": 2, "ymin": 2, "xmax": 2, "ymax": 2, "width_m": 0.3, "height_m": 0.3}
+WITHIN |= {"lon": 1e-5, "lat": 1e-5, "confidence": 0.05, "fraction": 0.01, "area_m2": 5}
+"""The answers are of the int8 networks, which torch and other processors don't run."""
+
+
+def stored(kind):
+    return [(version, name) for version, answers in ANSWERS.items() for name in answers[kind]]
+
+
+@pytest.fixture
+def folder(version, tmp_path):
+    shutil.unpack_archive(STORED / f"{version}.zip", tmp_path)
+    return tmp_path
+
+
+def assert_alike(found, expected, within):
+    """Columns may have been added since."""
+    assert len(found) == len(expected) > 0
+    for ours, theirs in zip(found, expected, strict=True):
+        for name, cell in theirs.items():
+            if ours[name] != cell:
+                assert float(ours[name]) == pytest.approx(float(cell), abs=within(name)), name
+
+
+@pytest.mark.parametrize("through", ["openvino", "torch"])
+@pytest.mark.parametrize(("version", "name"), stored("models"))
+def test_a_model_gives_its_recorded_answers(folder, version, name, through, monkeypatch):
+    monkeypatch.setattr(runtime, "float_precision", lambda: "f32")  # As on a CPU without bf16.
+    if through == "torch":  # As on a GPU.
+        monkeypatch.setattr(runtime, "_openvino", lambda it, _: runtime.torch_runtime(it, "cpu"))
+    recorded = ANSWERS[version]["models"][name]
+    found = rows(cropwalk.predict(folder / name, folder / recorded["input"], folder / "new").table)
+    tables = (
+        sorted(table, key=lambda row: float(row.get("xmin", 0)) + 1.7 * float(row.get("ymin", 0)))
+        for table in (found, recorded["table"])
+    )
+    assert_alike(*tables, lambda name: WITHIN.get(name, 0.01))
+
+
+@pytest.mark.parametrize(("version", "name"), stored("reviews"))
+def test_a_review_keeps_every_correction(folder, version, name):
+    with cropwalk.review(folder / name) as review:
+        made = review.export()
+    recorded = ANSWERS[version]["reviews"][name]
+    assert made.labels == recorded["labels"]
+    assert store.Store(folder / name).classes() == ["枯死木", "unused"]
+    # A nudged plot is measured again, by today's method.
+    kept = ("image", "plot", "x", "y", "label", "checked", "answered_by", "model_label", "moved")
+    table = [{n: row[n] for n in (kept if "plot" in row else row)} for row in recorded["table"]]
+    assert_alike(rows(made.table), table, lambda _: 1e-7)
+
+
+@pytest.mark.parametrize("version", ["0.2.0"])
+@pytest.mark.parametrize("name", ["detect", "classify"])
+def test_results_from_before_review_can_be_reviewed(folder, version, name):
+    recorded = ANSWERS[version]["models"][name]
+    with cropwalk.review(folder / f"{name}-out", images=folder / recorded["input"]) as review:
+        table = rows(review.export().table)
+    assert [row["label"] for row in table] == [row["label"] for row in recorded["table"]]
+
+
+@pytest.mark.parametrize("version", [max(ANSWERS)])
+def test_todays_formats_are_stored(folder):
+    assert Model.load(folder / "detect").card.format_version == FORMAT_VERSION
+    user_version = (folder / "detect-out" / store.FILE).read_bytes()[60:64]
+    assert int.from_bytes(user_version) == store.FORMAT_VERSION

@@ -68,11 +68,15 @@ def finish_staged(folder: Path) -> None:
     complete = folder / COMPLETE
     if not complete.is_dir():
         return
-    # The table is the file most often held open, so it goes before anything else is touched.
-    for name in sorted(files_below(complete), key=lambda name: not name.endswith(".csv")):
+    files = files_below(complete)
+    for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    # Windows won't rename a file that is open, even to its own name. So one that is in the way is
+    # found before any other is replaced.
+    trials = [(name, folder / name) for name in files if (folder / name).exists()]
+    for name, source in [*trials, *files.items()]:
         try:
-            (complete / name).replace(folder / name)
+            source.replace(folder / name)
         except PermissionError as error:
             raise CropwalkError(
                 f"{folder / name} can't be replaced. Close it in Excel, QGIS or whichever "

@@ -25,6 +25,15 @@ def _polygons(rings: Array) -> Array:
     return np.array(rows.view(f"V{rows.shape[1]}").ravel().tolist(), object)
 
 
+def _is_whole(path: Path, layer: str, wkb: Array, columns: int) -> bool:
+    """A shapefile's end and a GeoPackage's index are written on closing, which never raises."""
+    if path.suffix == ".gpkg":
+        return bool(pyogrio.read_info(path, layer)["capabilities"]["fast_spatial_filter"])
+    *_, shapes, fields = pyogrio.raw.read(path)
+    drawn = np.count_nonzero(~shapely.is_empty(shapely.from_wkb(wkb)))
+    return bool(np.count_nonzero(shapes) >= drawn and len(fields) == columns)
+
+
 def write_layer(
     path: Path,
     wkb: Array,
@@ -33,7 +42,7 @@ def write_layer(
     layer: str = "results",
     shape: str = "Polygon",
 ) -> None:
-    """Add a layer, in the format of the path's suffix."""
+    """Add a layer to a GeoPackage, or write a shapefile."""
     options = {"VERSION": "1.2"} if path.suffix == ".gpkg" else {}  # Older QGIS warns about newer.
     try:
         pyogrio.raw.write(
@@ -47,8 +56,11 @@ def write_layer(
             encoding="UTF-8",
             dataset_options=options,
         )
+        if not _is_whole(path.resolve(), layer, wkb, len(columns)):
+            raise DataLayerError("it is cut short")
     except (DataSourceError, DataLayerError) as error:
-        raise OSError(f"{path.name} could not be written ({error})") from error
+        cause = str(error).rpartition("failed: ")[2]  # Without the SQL that comes before it.
+        raise OSError(f"{path.name} could not be written ({cause})") from error
 
 
 def grid_columns(lon_lat: Array, crs: str | None) -> dict[str, Array]:

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-import rasterio
 import shapely
 from PIL import Image
-from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from cropwalk.core.types import UNKNOWN, Array
@@ -17,7 +15,7 @@ from cropwalk.imagery import pictures
 from cropwalk.imagery.place import WGS84
 from cropwalk.imagery.scene import Scene
 from cropwalk.ops.masks import histogram
-from cropwalk.outputs import gis, table
+from cropwalk.outputs import geotiff, gis, table
 from cropwalk.outputs.colours import MASK_PALETTE
 from cropwalk.survey.segment import BLOCK_ROWS, Segmented
 
@@ -42,37 +40,37 @@ def mirrored_names(folder: str, scenes: Sequence[Scene], suffixes: Sequence[str]
     short = [
         str(PurePosixPath(s.name).with_suffix(x)) for s, x in zip(scenes, suffixes, strict=True)
     ]
-    shared = Counter(name.casefold() for name in short)
+    long = [scene.name + suffix for scene, suffix in zip(scenes, suffixes, strict=True)]
+    shared = Counter(name.casefold() for name in (*short, *long))
     return [
-        f"{folder}/{name if shared[name.casefold()] == 1 else scene.name + suffix}"
-        for scene, name, suffix in zip(scenes, short, suffixes, strict=True)
+        f"{folder}/{name if shared[name.casefold()] == 1 else other}"
+        for name, other in zip(short, long, strict=True)
     ]
+
+
+def mask_suffix(scene: Scene) -> str:
+    return ".tif" if scene.place or pictures.is_large(scene) else ".png"
 
 
 def _write_mask(path: Path, each: Segmented, classes: Sequence[str]) -> Array:
     """Class indices with a palette, so that viewers show them. Returns the pixels of each."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".png":
+        path.parent.mkdir(parents=True, exist_ok=True)
         mask = np.vstack([block for _, block in each.blocks()])
         image = Image.fromarray(mask)
         image.putpalette(MASK_PALETTE.tobytes())
         image.save(path, compress_level=1)
         return histogram(mask)[: len(classes)]
-    pixels, place = np.zeros(256, np.int64), each.scene.place
-    try:
-        with rasterio.open(
-            path.resolve(), "w", "GTiff", *each.scene.rect[2:], 1,
-            place and place.crs, place and rasterio.Affine(*place.transform), "uint8", UNKNOWN,
-            tiled=True, blockxsize=512, blockysize=BLOCK_ROWS, compress="deflate", zlevel=1,
-            bigtiff="if_safer", num_threads="all_cpus",
-        ) as raster:  # fmt: skip
-            raster.write_colormap(1, dict(enumerate(map(tuple, MASK_PALETTE.tolist()))))
-            raster.update_tags(**{f"CLASS_{k}": name for k, name in enumerate(classes)})
-            for rect, block in each.blocks():
-                raster.write(block, 1, window=Window(0, rect.y0, rect.width, rect.height))
-                pixels += histogram(block)
-    except RasterioError as error:
-        raise OSError(f"{path.name} could not be written ({error})") from error
+    pixels, scene = np.zeros(256, np.int64), each.scene
+    with geotiff.writing(
+        path, scene.rect, scene.place, 1, "uint8", nodata=UNKNOWN, blockxsize=512,
+        blockysize=BLOCK_ROWS, num_threads="all_cpus", **geotiff.TILED,
+    ) as raster:  # fmt: skip
+        raster.write_colormap(1, dict(enumerate(map(tuple, MASK_PALETTE.tolist()))))
+        raster.update_tags(**{f"CLASS_{k}": name for k, name in enumerate(classes)})
+        for rect, block in each.blocks():
+            raster.write(block, 1, window=Window(0, rect.y0, rect.width, rect.height))
+            pixels += histogram(block)
     return pixels[: len(classes)]
 
 
@@ -80,8 +78,7 @@ def write_masks(
     folder: Path, surveyed: Sequence[Segmented], classes: Sequence[str], pixel_m2: Array
 ) -> Cover:
     scenes = [each.scene for each in surveyed]
-    suffixes = [".tif" if s.place or pictures.is_large(s) else ".png" for s in scenes]
-    names = mirrored_names("masks", scenes, suffixes)
+    names = mirrored_names("masks", scenes, [*map(mask_suffix, scenes)])
     pairs = zip(names, surveyed, strict=True)
     pixels = np.array([_write_mask(folder / name, each, classes) for name, each in pairs])
     return Cover(names, pixels, pixels * pixel_m2[:, None])

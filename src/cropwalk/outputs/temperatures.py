@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import rasterio
-from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from cropwalk.core.types import Array
 from cropwalk.imagery.capture import Capture
 from cropwalk.imagery.scene import Level, Scene
 from cropwalk.imagery.thermogram import strips
+from cropwalk.outputs import geotiff
 
 LEAST_HEIGHT_PX = 240
 BAR_PX = 76
@@ -43,25 +42,18 @@ def _tags(capture: Capture) -> dict[str, str]:
 
 def write_celsius(path: Path, scene: Scene, level: Level) -> Statistics:
     """float32, tagged with its unit, and NaN where there is no data."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    place, (_, _, width, height) = scene.place, level.rect
     low, high, total, count = math.inf, -math.inf, 0.0, 0
-    packing = {"compress": "deflate", "predictor": 3, "zlevel": 1, "bigtiff": "if_safer"}
-    try:
-        with rasterio.open(
-            path.resolve(), "w", "GTiff", width, height, 1,
-            place and place.crs, place and rasterio.Affine(*place.transform), "float32", np.nan,
-            blockysize=32, **(packing if place else {}),
-        ) as raster:  # fmt: skip
-            raster.units = ("Celsius",)
-            raster.update_tags(**_tags(scene.capture))
-            for top, celsius in strips(level):
-                raster.write(celsius[None], window=Window(0, top, width, len(celsius)))
-                known = celsius[~np.isnan(celsius)] if scene.streams else celsius
-                low, high = known.min(initial=low), known.max(initial=high)
-                total, count = total + float(known.sum()), count + known.size
-    except RasterioError as error:
-        raise OSError(f"{path.name} could not be written ({error})") from error
+    packing = {"predictor": 3, **geotiff.DEFLATED} if scene.place else {}
+    with geotiff.writing(
+        path, level.rect, scene.place, 1, "float32", nodata=np.nan, blockysize=32, **packing
+    ) as raster:
+        raster.units = ("Celsius",)
+        raster.update_tags(**_tags(scene.capture))
+        for top, celsius in strips(level):
+            raster.write(celsius[None], window=Window(0, top, level.rect.width, len(celsius)))
+            known = celsius[~np.isnan(celsius)] if scene.streams else celsius
+            low, high = known.min(initial=low), known.max(initial=high)
+            total, count = total + float(known.sum()), count + known.size
     return Statistics(float(low), total / count, float(high))
 
 

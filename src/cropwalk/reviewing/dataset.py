@@ -14,11 +14,12 @@ from rasterio.windows import Window
 from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
 from cropwalk.core.types import LEAST_VISIBLE, Boxes, Rect
+from cropwalk.imagery.place import Place
 from cropwalk.imagery.radiometry import SETTINGS
-from cropwalk.imagery.raster import named_errors
 from cropwalk.imagery.scene import Scene
 from cropwalk.labels.conditions import Metadata
 from cropwalk.labels.table import CORNERS
+from cropwalk.outputs import geotiff
 from cropwalk.outputs.table import write_table
 from cropwalk.reviewing.features import plot_pictures
 from cropwalk.reviewing.findings import Findings
@@ -71,20 +72,15 @@ def _write_area(path: Path, scene: Scene, area: Rect) -> None:
     """With all its bands, their values and its place, so that a model of it fits the original."""
     # A lone band goes by three names, and so does its copy.
     bands = [*{index: name for name, index in scene.bands.items()}.values()]
-    shifted = None
     if place := scene.place:
         (a, b, _, d, e, _), ((east, north),) = place.transform, place.to_map(np.array([area[:2]]))
-        shifted = rasterio.Affine(a, b, east, d, e, north)
+        place = Place(place.crs, (a, b, east, d, e, north))
+    options = {"photometric": "minisblack", **geotiff.TILED}
     with (
-        named_errors(path),
         rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
         scene.open(bands, 1) as level,
-        rasterio.open(
-            path.resolve(), "w", "GTiff", area.width, area.height, len(bands), place and place.crs,
-            shifted, scene.pixel_type, tiled=True, compress="deflate", zlevel=1,
-            bigtiff="if_safer", photometric="minisblack",
-        ) as raster,
-    ):  # fmt: skip
+        geotiff.writing(path, area, place, len(bands), scene.pixel_type, **options) as raster,
+    ):
         raster.descriptions = bands
         for top in range(area.y0, area.y1, STRIP_ROWS):
             strip = Rect(area.x0, top, area.x1, top + STRIP_ROWS).overlap(area)

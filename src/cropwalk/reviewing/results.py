@@ -10,7 +10,7 @@ import numpy as np
 
 from cropwalk.core.card import ModelCard
 from cropwalk.core.errors import CropwalkError, FileError
-from cropwalk.core.folders import JOURNAL, finish_staged
+from cropwalk.core.folders import INCOMING, JOURNAL, finish_staged
 from cropwalk.core.progress import Log
 from cropwalk.imagery import pictures
 from cropwalk.imagery.find import IMAGES, inspect_all, named_images
@@ -103,6 +103,14 @@ def open_results(folder: Path, given: Sequence[Path], log: Log) -> Results:
             finish_staged(folder)
             facts = journal.facts()
             strips = journal.overviews() if facts["is_current"] else {}
+            # A file has two digests until its run has recorded its images. The earlier run's may
+            # have the same names, and corrections would then go to the wrong pictures.
+            is_replaced = len(dict(written := journal.written())) < len(written)
+            if is_replaced and not (facts["is_current"] or (folder / INCOMING).exists()):
+                raise CropwalkError(
+                    f"The last run into {folder} stopped while it replaced the results. Run the "
+                    "same command again to finish it."
+                )
     names = [name for name in facts.get("files", ()) if Path(name).suffix.lower() in IMAGES]
     findings: Findings | None
     if "kind" in facts:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from cropwalk.core.folders import os_errors
 from cropwalk.labels.table import CORNERS
 from cropwalk.reviewing.findings import Findings
 from cropwalk.reviewing.results import Results
@@ -61,9 +62,9 @@ class Suggestions(BaseModel):
         return cls(digest=results.findings.digest)
 
     def save(self, folder: Path) -> None:
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=FILE, delete=False) as file:
-            file.write(self.model_dump_json().encode())
-        Path(file.name).replace(folder / FILE)
+        with os_errors(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+            (new := Path(scratch, FILE)).write_text(self.model_dump_json(), "utf-8")
+            new.replace(folder / FILE)
 
     def shown(self, own: Findings) -> Findings:
         if not (self.is_shown and self.columns):

@@ -19,6 +19,7 @@ from cropwalk.imagery import pictures
 from cropwalk.imagery.raster import named_errors
 from cropwalk.imagery.view import Rendering, reduced
 from cropwalk.outputs.colours import MASK_PALETTE
+from cropwalk.outputs.mask_files import mask_suffix
 from cropwalk.reviewing.results import Results
 from cropwalk.trials.crops import cuts
 from cropwalk.trials.layout import sides
@@ -79,7 +80,8 @@ class Pictures:
 
     def _mask_path(self, name: str) -> Path:
         masks, short = self._results.folder / "masks", str(PurePosixPath(name).with_suffix(""))
-        for path in (masks / f"{stem}{end}" for stem in (name, short) for end in (".png", ".tif")):
+        suffix = mask_suffix(self._images.scene(name))
+        for path in (masks / (name + suffix), masks / (short + suffix)):
             if path.resolve().is_relative_to(masks.resolve()) and path.is_file():
                 return path
         raise CropwalkError(f"{masks} has no mask of {name}. Run the survey again.")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import rasterio
 
-from cropwalk.core.types import Array, Boxes
+from cropwalk.core.types import Array, Boxes, Rect
 from cropwalk.imagery.place import Place
+from cropwalk.outputs import geotiff
 
 CLASSES = ("dead", "dying")
 PLACE = Place("EPSG:32633", (0.1, 0, 500_000, 0, -0.1, 6_400_000))
@@ -27,10 +27,8 @@ class Forest:
     def save(self, path: Path, place: Place = PLACE) -> None:
         """As a tiled GeoTIFF."""
         height, width, _ = self.pixels.shape
-        with rasterio.open(
-            path, "w", "GTiff", width, height, 3, place.crs, rasterio.Affine(*place.transform),
-            "uint8", tiled=True, compress="deflate", zlevel=1,
-        ) as raster:  # fmt: skip
+        rect = Rect(0, 0, width, height)
+        with geotiff.writing(path, rect, place, 3, "uint8", **geotiff.TILED) as raster:
             raster.write(self.pixels.transpose(2, 0, 1))
             raster.update_tags(TIFFTAG_IMAGEDESCRIPTION="A simulated forest")
 

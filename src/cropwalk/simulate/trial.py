@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import rasterio
 
-from cropwalk.core.types import Array
+from cropwalk.core.types import Array, Rect
 from cropwalk.imagery.place import Place
+from cropwalk.outputs import geotiff
 from cropwalk.outputs.table import write_table
 from cropwalk.simulate import canopy
 from cropwalk.trials.layout import UNIT
@@ -100,10 +100,8 @@ class SimulatedTrial:
         left, top = (CENTRE + reach * (-1, 1) + error_m).tolist()
         place = Place(CRS, (gsd_m, 0, left, 0, -gsd_m, top))
         like = draw(np.zeros((1, 1), np.float32), np.zeros((1, 1), np.float32))
-        with rasterio.open(
-            path, "w", "GTiff", width, height, len(like), CRS, rasterio.Affine(*place.transform),
-            like.dtype, tiled=True, compress="deflate", zlevel=1, bigtiff="if_safer",
-        ) as raster:  # fmt: skip
+        rect, pixel_type = Rect(0, 0, width, height), like.dtype.name
+        with geotiff.writing(path, rect, place, len(like), pixel_type, **geotiff.TILED) as raster:
             raster.update_tags(TIFFTAG_IMAGEDESCRIPTION="A simulated wheat trial")
             for _, window in raster.block_windows():
                 y, x = (np.arange(*span, dtype=np.float32) + 0.5 for span in window.toranges())

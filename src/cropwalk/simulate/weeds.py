@@ -6,12 +6,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import rasterio
 import shapely
 
-from cropwalk.core.types import Array, Boxes
+from cropwalk.core.types import Array, Boxes, Rect
 from cropwalk.imagery.place import Place
 from cropwalk.imagery.shapes import traced
+from cropwalk.outputs import geotiff
 from cropwalk.outputs.gis import write_shapes
 
 CLASSES = ("maize", "amaranth", "foxtail")
@@ -44,10 +44,8 @@ class WeedyField:
 
     def save(self, path: Path, place: Place = PLACE) -> None:
         """As a tiled GeoTIFF."""
-        with rasterio.open(
-            path, "w", "GTiff", *self.mask.shape[::-1], 4, place.crs,
-            rasterio.Affine(*place.transform), "uint8", tiled=True, compress="deflate", zlevel=1,
-        ) as raster:  # fmt: skip
+        rect = Rect(0, 0, *self.mask.shape[::-1])
+        with geotiff.writing(path, rect, place, 4, "uint8", **geotiff.TILED) as raster:
             raster.write(self.pixels.transpose(2, 0, 1))
             raster.update_tags(TIFFTAG_IMAGEDESCRIPTION="A simulated weedy field")
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,9 @@ from cropwalk.cli.app import app
 from cropwalk.core.folders import JOURNAL, files_below
 from cropwalk.core.types import Rect
 from cropwalk.outputs import geotiff, gis
-from cropwalk.simulate import thermal
+from cropwalk.simulate import season, thermal
 from cropwalk.simulate.forest import PLACE, forest
+from cropwalk.studies.tables import PAPERS, Entry
 
 FORMULA, SCRIPT = "=1+1", "<script>枯死木"
 NAME = "=照片&amp;"
@@ -94,12 +96,12 @@ def disk_full_at(size):
 @contextmanager
 def held_open(held):
     """As on Windows, where an open file can be neither renamed nor replaced."""
-    replace = Path.replace
+    rename = Path.replace
 
     def refusing(source, target):
         if held in (source, target):
             raise PermissionError(13, "The process cannot access the file")
-        return replace(source, target)
+        return rename(source, target)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Path, "replace", refusing)
@@ -186,6 +188,18 @@ def test_a_full_disk_leaves_the_earlier_model(inputs, tmp_path):
         cropwalk.train(mosaic, model, steps=1, pretrained=False, overwrite=True, progress=progress)
     assert stages[-1] == "Saving the model"
     assert contents(model) == contents(inputs / "detect")
+
+
+def test_a_study_that_fills_the_disk_carries_on(tmp_path, monkeypatch):
+    paper, data = PAPERS["lodging"], season.labelled(tmp_path / "data", 5)
+    network = Entry("networks", "vgg-c", {"arch": "vgg-c", "pretrained": False})
+    monkeypatch.setitem(PAPERS, "lodging", replace(paper, entries=(paper.entries[0], network)))
+    for said in ("", "resumed 1 of 2 models"):
+        notes, progress = [""], cropwalk.Progress()
+        progress.note = notes.append
+        with disk_full_at(200_000), pytest.raises(cropwalk.CropwalkError, match="free space"):
+            cropwalk.study("lodging", data, tmp_path / "out", steps=1, progress=progress)
+        assert said in notes
 
 
 @pytest.mark.parametrize("short", [10, 9000])

@@ -7,6 +7,10 @@ class CropwalkError(Exception):
     """A mistake in the input or the options. The message gives the cause and the mend."""
 
 
+class NoImagesError(CropwalkError):
+    """Every image was skipped."""
+
+
 class FileError(CropwalkError):
     """One file can't be used. A run over many files skips it and finishes the rest."""
 

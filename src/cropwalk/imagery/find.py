@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import ExifTags, TiffImagePlugin
 
-from cropwalk.core.errors import CropwalkError, FileError
+from cropwalk.core.errors import CropwalkError, FileError, NoImagesError
 from cropwalk.core.folders import JOURNAL
 from cropwalk.core.progress import Log, some
 from cropwalk.imagery.photo import Photo
@@ -137,4 +137,4 @@ def noted(scenes: list[Scene], log: Log) -> list[Scene]:
 def require_any(usable: Sequence[object], log: Log) -> None:
     """Stop, and say why, if every image was skipped."""
     if not usable:
-        raise CropwalkError(some(log.skipped, between="\n"))
+        raise NoImagesError(some(log.skipped, between="\n"))

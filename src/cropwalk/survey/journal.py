@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from cropwalk.core.card import ModelCard
-from cropwalk.core.errors import CropwalkError
+from cropwalk.core.errors import CropwalkError, NoImagesError
 from cropwalk.core.folders import JOURNAL, files_below, refuse_occupied, staged
 from cropwalk.core.types import Array
 from cropwalk.core.version import __version__
@@ -202,11 +202,12 @@ def open_journal(folder: Path, wanted: Run, overwrite: bool) -> Iterator[Journal
                     database.execute("insert into run values (?, 0)", (wanted.digest,))
             try:
                 yield journal
-            except CropwalkError:
-                is_void = not journal.written()
+            except CropwalkError as error:
+                has_parts = journal.done() and not isinstance(error, NoImagesError)
+                is_void = not (has_parts or journal.written())
                 raise
     finally:
-        if is_void:  # No input could be read, so nothing here should stand in a later run's way.
+        if is_void:  # There is nothing to carry on, so it mustn't stand in a later run's way.
             path.unlink()
             with suppress(OSError):
                 folder.rmdir()

@@ -25,7 +25,6 @@ from cropwalk.survey.classify import Classified, Looking, classify
 from cropwalk.survey.detect import detect
 from cropwalk.survey.found import Found
 from cropwalk.survey.journal import Journal, fingerprint, open_journal
-from cropwalk.survey.masking import Masked
 from cropwalk.survey.matching import renderings_for
 from cropwalk.survey.segment import Segmented, segment
 from cropwalk.survey.stream import Job
@@ -60,6 +59,11 @@ class Survey:
             self.log.note(f"{card.architecture} runs at its training size, so --window is unused")
         window_px = asked if asked and is_free else card.window_px
         return [Job(*each, window_px, card.halo_px) for each in self.matched]
+
+    def of(self, scenes: Sequence[Scene]) -> "Survey":
+        """Of these stand-ins for some of its scenes, such as masked ones."""
+        renderings = {scene.name: rendering for scene, rendering in self.matched}
+        return replace(self, matched=[(scene, renderings[scene.name]) for scene in scenes])
 
     def _start(self, model: Model) -> Runtime:
         """A second model, on the same device and cluster."""
@@ -130,12 +134,12 @@ def surveying_scenes(
     options: SurveyOptions,
     log: Log,
     *more: object,
+    masks: bool = True,
 ) -> Iterator[Survey]:
+    """With `masks`, the photos are masked by the segmenter that the model carries, if any."""
     if model.card.task == "segment" and options.min_confidence is not None:
         raise CropwalkError("A segmenter gives every pixel a class. Leave --min-confidence out.")
     screening, canopy = Screening.of(model, options), Canopy.carried_by(model)
-    if canopy and not isinstance(scenes[0], Masked):
-        scenes = canopy.masked(scenes, options.gsd, log)
     matched = renderings_for(scenes, model.card, options.gsd, options.pixel_range, log)
     require_any(matched, log)
     reading = options.band_names, options.gsd, options.pixel_range, screening.settings
@@ -149,7 +153,10 @@ def surveying_scenes(
         run = fingerprint(files, model.fingerprint(), running.precision, settings, more)
         with small_cache(), open_journal(out, run, options.overwrite) as journal:
             journal.describe(model.folder, model.card, options.band_names)
-            yield Survey(model, matched, options, screening, running, journal, log)
+            survey = Survey(model, matched, options, screening, running, journal, log)
+            if canopy and masks:
+                survey = survey.of(canopy.masked([s for s, _ in matched], options.gsd, log))
+            yield survey
 
 
 def _cluster(address: str | None) -> "AbstractContextManager[Cluster | None]":

@@ -1,5 +1,6 @@
 """Pictures of a scene for people: overviews and close-ups, as JPEG."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -51,6 +52,12 @@ def shrunk(patch: Patch, part: Rect, zoom: Array) -> Array:
 def encode(rgb: Array) -> bytes:
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 78])[1].tobytes()
+
+
+def decode(strips: Sequence[bytes]) -> Array:
+    """JPEGs, one below the other."""
+    jpegs = (np.frombuffer(strip, np.uint8) for strip in strips)
+    return np.vstack([np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)) for jpeg in jpegs])
 
 
 def preview(scene: Scene, rendering: Rendering) -> bytes:

@@ -88,8 +88,8 @@ def demo(
         *_lodging(out / "lodging", fit, progress),
         wilt(mosaic, out / "wilt", model=training.folder, overwrite=True, progress=progress),
         demo_stage(out / "stage", fit, progress),
-        demo_weeds(out / "weeds", fit, progress)[0],
-        demo_spray(out / "spray", fit if training.card.pretrained else None, progress)[0],
+        demo_weeds(out / "weeds", fit, progress),
+        demo_spray(out / "spray", fit if training.card.pretrained else None, progress),
     )
 
 

@@ -10,15 +10,13 @@ from cropwalk.jobs.spray import Spray, spray
 from cropwalk.simulate import thermal
 
 
-def demo_spray(
-    out: Path, fit: Callable[..., Training] | None, progress: Progress
-) -> tuple[Spray, list[str]]:
-    """The check, and the trees that were truly missed. With no `fit` it goes by their cooling."""
+def demo_spray(out: Path, fit: Callable[..., Training] | None, progress: Progress) -> Spray:
+    """With no `fit`, the check goes by the trees' cooling."""
     progress.stage("Simulating an orchard")
     orchard, model = out / "simulated-orchard", None
     with os_errors(out):
-        missed = thermal.orchard(orchard, before_c=1)
+        thermal.orchard(orchard, before_c=1)
         if fit:
             labelled = thermal.labelled(out / "simulated-labelled", sessions=12, each=4)
             model = fit(labelled, out / "model").folder
-    return spray(orchard, out / "survey", model=model, overwrite=True, progress=progress), missed
+    return spray(orchard, out / "survey", model=model, overwrite=True, progress=progress)

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from cropwalk.api.train import Training
 from cropwalk.core.folders import os_errors
 from cropwalk.core.progress import Progress
@@ -15,10 +13,8 @@ STEPS = 100
 """From scratch, which needs no download and suits these plain colours."""
 
 
-def demo_weeds(
-    out: Path, fit: Callable[..., Training], progress: Progress
-) -> tuple[Weeds, dict[str, float]]:
-    """Train on one simulated field and map another. Also gives its true cover of each species."""
+def demo_weeds(out: Path, fit: Callable[..., Training], progress: Progress) -> Weeds:
+    """Train on one simulated field and map another."""
     progress.stage("Simulating a weedy field")
     labelled, mosaic = out / "simulated-labelled.tif", out / "simulated-field.tif"
     sample, field = weedy_field(960, 800, 1, patches=16), weedy_field(2000, 1200, 2, hole=True)
@@ -28,9 +24,7 @@ def demo_weeds(
         sample.save_labels(labelled.with_suffix(".gpkg"))
         field.save(mosaic)
     model = fit(labelled, out / "model", task="segment", arch=None, pretrained=False, steps=STEPS)
-    found = weeds(
+    return weeds(
         mosaic, out / "survey", model=model.folder, crop=CLASSES[0], heading=field.heading_deg,
         position_error=0.1, rate=200, overwrite=True, progress=progress,
     )  # fmt: skip
-    pixels = np.bincount(field.mask[field.pixels[..., 3] > 0])
-    return found, dict(zip(CLASSES, (pixels[1:] / pixels.sum()).tolist(), strict=True))

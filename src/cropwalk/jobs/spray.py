@@ -1,15 +1,14 @@
 """`spray`: which canopies the sprayer missed, from thermal images."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cropwalk.api.options import PathLike, paths, require_positive
-from cropwalk.api.results import Answer, Results
+from cropwalk.api.results import Answer, Results, answer_fields
 from cropwalk.api.survey_options import SurveyOptions
-from cropwalk.api.surveying import surveying_scenes
 from cropwalk.api.thermal import conditions_of, only_thermal
 from cropwalk.api.zoning import Zoning
 from cropwalk.core.errors import CropwalkError, FileError
@@ -20,14 +19,13 @@ from cropwalk.imagery.find import inspect_all, named_images, require_any
 from cropwalk.imagery.raster import small_cache
 from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.thermogram import Thermogram
+from cropwalk.jobs.running import running
 from cropwalk.jobs.spray_files import Findings, write_findings
-from cropwalk.jobs.spray_trees import LOOK, SPRAY, Tree, trees_of, unsprayed_among
+from cropwalk.jobs.spray_trees import Tree, to_visit, trees_of, unsprayed_among
 from cropwalk.labels.conditions import as_temperatures
 from cropwalk.labels.visits import read_visits
 from cropwalk.models.folder import Model
 from cropwalk.ops.canopy import Canopy, canopy_of
-from cropwalk.survey.classify import Classified
-from cropwalk.survey.journal import fingerprint, open_journal
 
 _NO_MODEL = """spray needs a --model, or images of each tree from before and after the spraying.
 To make a model, sort images into the folders labelled/dry and labelled/wet, then:
@@ -53,7 +51,7 @@ class Spray(Results):
     @property
     def again(self) -> tuple[Tree, ...]:
         """The trees to spray, then those to look at again."""
-        return tuple(tree for each in (SPRAY, LOOK) for tree in self.trees if tree.action == each)
+        return to_visit(self.trees)
 
 
 def spray(
@@ -93,19 +91,24 @@ def spray(
         if not (loaded or visits.has_pairs):
             quoted = " ".join(f'"{path}"' for path in paths(inputs))
             raise CropwalkError(_NO_MODEL.format(inputs=quoted, out=out))
-        scenes, canopies = _measured(scenes if loaded else only_thermal(scenes, log), log)
+        scenes = scenes if loaded else only_thermal(scenes, log)
         zoning.check(scenes)
         more = "spray", sorted(missed), least_cooling, visits.tree, visits.when
-        with _run(loaded, files, scenes, out, settings, log, more) as (classified, folder):
-            answers = {}
-            if classified:
-                names = [scene.name for scene in classified.scenes]
-                answers = dict(zip(names, Answer.each_of(classified.answers), strict=True))
+        with running(loaded, files, scenes, out, settings, log, more) as (survey, journal):
+            scenes, canopies = _measured(scenes, log)
+            classified, answers = None, {}
+            if survey:
+                read = {scene.name for scene in scenes}
+                kept = [scene for scene, _ in survey.matched if scene.name in read]
+                classified = survey.of(kept).classified()
+                answers = answer_fields(classified)["answers"]
                 scenes = [scene for scene in scenes if scene.name in answers]
             canopies = {s.name: canopies[s.name] for s in scenes if s.name in canopies}
             trees = trees_of(visits, scenes, canopies, answers, missed, least_cooling, log)
             findings = Findings(scenes, canopies, classified, answers, missed, visits, trees)
-            heat = write_findings(folder, findings, loaded.card if loaded else None, zoning)
+            log.progress.stage("Writing the results")
+            with journal.publishing() as folder:
+                heat = write_findings(folder, findings, loaded.card if loaded else None, zoning)
     return Spray(
         out,
         answers,
@@ -135,26 +138,3 @@ def _measured(scenes: Sequence[Scene], log: Log) -> tuple[list[Scene], dict[str,
     kept = [s for s in scenes if s.name in canopies or not isinstance(s, Thermogram)]
     require_any(kept, log)
     return kept, canopies
-
-
-@contextmanager
-def _run(
-    model: Model | None,
-    files: Mapping[str, Path],
-    scenes: Sequence[Scene],
-    out: Path,
-    options: SurveyOptions,
-    log: Log,
-    more: object,
-) -> Iterator[tuple[Classified | None, Path]]:
-    """The model's answers, if there is one, and the folder to write the results into."""
-    if model:
-        with surveying_scenes(model, files, scenes, out, options, log, more) as survey:
-            classified = survey.classified()
-            with survey.publishing() as folder:
-                yield classified, folder
-        return
-    settings = options.band_names, options.crs, str(options.zones), [s.settings for s in scenes]
-    run = fingerprint(files, more, settings)
-    with open_journal(out, run, options.overwrite) as journal, journal.publishing() as folder:
-        yield None, folder

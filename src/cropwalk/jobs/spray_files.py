@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -12,22 +12,18 @@ import numpy as np
 from cropwalk.api.results import Answer
 from cropwalk.api.zoning import Zoning, answer_figures
 from cropwalk.core.card import ModelCard
-from cropwalk.core.errors import FileError
-from cropwalk.core.progress import Log
-from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import Array
-from cropwalk.imagery import pictures
 from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.thermogram import Thermogram
 from cropwalk.imagery.view import reduced
-from cropwalk.jobs.spray_trees import LOOK, NONE, SPRAY, Tree, action_for
+from cropwalk.jobs.spray_trees import LOOK, NONE, SPRAY, Tree, action_for, to_visit
 from cropwalk.labels.visits import BEFORE, Visits
 from cropwalk.ops.canopy import Canopy
 from cropwalk.outputs import temperatures
 from cropwalk.outputs.answer_files import answer_columns
-from cropwalk.outputs.cards import Card, lit
+from cropwalk.outputs.cards import Card, lit, overview
 from cropwalk.outputs.image_rows import write_rows
-from cropwalk.outputs.mask_files import mirrored_names
+from cropwalk.outputs.overlays import write_overlays
 from cropwalk.outputs.page import write_page
 from cropwalk.outputs.table import write_table
 from cropwalk.survey.classify import Classified
@@ -73,28 +69,11 @@ def _heat_map(findings: Findings, row: int) -> Array:
         )
     else:
         assert classified
-        left = photo = pictures.in_8_bits(classified.renderings[row].whole(scene, HEAT_PX))
+        left = photo = overview(scene, classified.renderings[row], HEAT_PX)
     if not classified:
         return left
     right = lit(photo, classified, row)
     return np.hstack([left, np.pad(right, ((0, len(left) - len(right)), (0, 0), (0, 0)))])
-
-
-def _write_heat_maps(folder: Path, findings: Findings, log: Log) -> dict[str, str]:
-    names = [scene.name for scene in findings.scenes]
-    files = mirrored_names("heat", findings.scenes, [".jpg"] * len(names))
-
-    def write(row: int) -> int | FileError:
-        try:
-            jpeg = pictures.encode(_heat_map(findings, row))
-        except FileError as error:
-            return error
-        (folder / files[row]).parent.mkdir(parents=True, exist_ok=True)
-        (folder / files[row]).write_bytes(jpeg)
-        return row
-
-    with closing(ordered_map(write, range(len(names)), 2, ahead=8)) as results:
-        return {names[row]: files[row] for row in log.sifted(results)}
 
 
 def _image_columns(findings: Findings, heat: Mapping[str, str]) -> dict[str, Array]:
@@ -122,13 +101,9 @@ def _write_trees(path: Path, trees: Sequence[Tree], lon_lat: Mapping[str, Array]
     """A tree's place is where its last placed image was taken."""
 
     def cell(value: object) -> object:
-        return (
-            ";".join(value)
-            if isinstance(value, tuple)
-            else round(value, 3)
-            if isinstance(value, float)
-            else value
-        )
+        if isinstance(value, tuple):
+            return ";".join(value)
+        return round(value, 3) if isinstance(value, float) else value
 
     columns = {each.name: [cell(getattr(t, each.name)) for t in trees] for each in fields(Tree)}
     for axis, name in enumerate(("lon", "lat") if lon_lat else ()):
@@ -152,12 +127,13 @@ def write_findings(
     folder: Path, findings: Findings, card: ModelCard | None, zoning: Zoning
 ) -> dict[str, str]:
     """Returns each image's heat map, below the `folder`."""
-    heat = _write_heat_maps(folder, findings, zoning.log)
-    columns, scenes = _image_columns(findings, heat), findings.scenes
+    scenes = findings.scenes
+    heat = write_overlays(folder, scenes, partial(_heat_map, findings), zoning.log, "heat")
+    columns = _image_columns(findings, heat)
     write_rows(folder, columns, scenes, zoning.crs)
     lon_lat = np.array([scene.lon_lat for scene in scenes])
     placed = {s.name: xy for s, xy in zip(scenes, lon_lat, strict=True) if not np.isnan(xy[0])}
-    again = [tree for action in (SPRAY, LOOK) for tree in findings.trees if tree.action == action]
+    again = to_visit(findings.trees)
     if findings.trees:
         _write_trees(folder / "trees.csv", findings.trees, placed)
         _write_trees(folder / "again.csv", again, placed)

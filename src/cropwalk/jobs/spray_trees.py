@@ -41,6 +41,10 @@ class Tree:
     images: tuple[str, ...]
 
 
+def to_visit(trees: Sequence[Tree]) -> tuple[Tree, ...]:
+    return tuple(tree for action in (SPRAY, LOOK) for tree in trees if tree.action == action)
+
+
 def unsprayed_among(classes: Sequence[str], named: str | None, log: Log) -> set[str]:
     """The classes that call for spraying: those `named`, else the likes of `dry` and `0 ml`."""
     if named is None:

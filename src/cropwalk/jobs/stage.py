@@ -1,7 +1,6 @@
 """`stage`: canopy photos in; each one's cover and growth stage, and each field's season, out."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from cropwalk.api.canopy import Canopy
 from cropwalk.api.options import Names, PathLike, name_list, paths
 from cropwalk.api.results import Results
 from cropwalk.api.survey_options import SurveyOptions
-from cropwalk.api.surveying import surveying_scenes
+from cropwalk.api.surveying import Survey
 from cropwalk.api.zoning import Zoning
 from cropwalk.core.errors import CropwalkError
 from cropwalk.core.folders import os_errors
@@ -20,12 +19,12 @@ from cropwalk.core.progress import Log, Progress
 from cropwalk.core.types import Array
 from cropwalk.imagery.find import inspect_all, named_images
 from cropwalk.imagery.raster import small_cache
+from cropwalk.jobs.running import running
 from cropwalk.jobs.stage_files import Season, write_season
 from cropwalk.jobs.stage_reading import Readings, read_stages
 from cropwalk.labels import seasons
 from cropwalk.models.folder import Model
 from cropwalk.outputs.stage_report import StageRow
-from cropwalk.survey.journal import fingerprint, open_journal
 from cropwalk.survey.segment import Segmented
 
 _NO_MODEL = (
@@ -72,17 +71,19 @@ def stage(
         fields = seasons.fields(files, names, field_column, log)
         when = dict(zip(names, zip(fields, days, strict=True), strict=True))
         more = "stage", canopy.model and canopy.model.fingerprint(), canopy.crop, stages, when
-        with (
-            canopy.segmenting(scenes, settings.gsd, log) as surveyed,
-            _run(loaded, canopy, files, surveyed, out, settings, log, more) as (read, folder),
-        ):
-            kept, readings, is_unfamiliar = read
-            segmented = {each.scene.name: each for each in surveyed}
-            season = Season(
-                [segmented[name] for name in kept], [when[name] for name in kept], canopy,
-                loaded.card if loaded else None, stages, readings, is_unfamiliar,
-            )  # fmt: skip
-            photos, visits = write_season(folder, season, zoning)
+        run = running(loaded, files, scenes, out, settings, log, more, masks=False)
+        with run as (survey, journal):
+            scenes = [scene for scene, _ in survey.matched] if survey else scenes
+            with canopy.segmenting(scenes, settings.gsd, log) as surveyed:
+                kept, readings, is_unfamiliar = _read(survey, canopy, surveyed)
+                segmented = {each.scene.name: each for each in surveyed}
+                season = Season(
+                    [segmented[name] for name in kept], [when[name] for name in kept], canopy,
+                    loaded.card if loaded else None, stages, readings, is_unfamiliar,
+                )  # fmt: skip
+                log.progress.stage("Writing the results")
+                with journal.publishing() as folder:
+                    photos, visits = write_season(folder, season, zoning)
     return Stages(out, photos, visits, notes=log.notes, skipped=log.skipped)
 
 
@@ -122,26 +123,12 @@ def _stages(model: Model | None, order: Sequence[str] | None, log: Log) -> list[
     return found
 
 
-@contextmanager
-def _run(
-    model: Model | None,
-    canopy: Canopy,
-    files: Mapping[str, Path],
-    surveyed: Sequence[Segmented],
-    out: Path,
-    options: SurveyOptions,
-    log: Log,
-    more: object,
-) -> Iterator[tuple[tuple[list[str], Readings | None, Array], Path]]:
-    """What `read_stages` gives, and the folder to write the results into."""
+def _read(
+    survey: Survey | None, canopy: Canopy, surveyed: Sequence[Segmented]
+) -> tuple[list[str], Readings | None, Array]:
+    """As `read_stages`. With no survey every photo is kept, and none has a stage."""
     scenes = [each.scene for each in surveyed]
-    if model:
-        scenes = canopy.masking(surveyed, log) if model.card.crop else scenes
-        with surveying_scenes(model, files, scenes, out, options, log, more) as survey:
-            read = read_stages(survey)
-            with survey.publishing() as folder:
-                yield read, folder
-        return
-    run = fingerprint(files, more, options.band_names, options.gsd, options.crs, str(options.zones))
-    with open_journal(out, run, options.overwrite) as journal, journal.publishing() as folder:
-        yield ([scene.name for scene in scenes], None, np.zeros(len(scenes), bool)), folder
+    if not survey:
+        return [scene.name for scene in scenes], None, np.zeros(len(scenes), bool)
+    is_masked = survey.model.card.crop
+    return read_stages(survey.of(canopy.masking(surveyed, survey.log) if is_masked else scenes))

@@ -76,7 +76,9 @@ def write_season(
     fields = keys([*groups]) | counts | pooled | covers(np.array(means))
     table.write_table(folder / "fields.csv", fields)
     plants = range(1, len(classes)) if season.canopy.crop else range(len(classes))
-    overlays.write_overlays(folder, scenes, lambda row: overlays.with_mask(surveyed[row], plants))
+    overlays.write_overlays(
+        folder, scenes, lambda row: overlays.with_mask(surveyed[row], plants), log
+    )
     tallies = {f"count_{name}": said["label"] == name for name in stages}
     lon_lat = np.array([scene.lon_lat for scene in scenes])
     zones = zoning.write_samples(folder, lon_lat, tallies, covers(fraction))

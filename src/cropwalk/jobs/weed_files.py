@@ -116,8 +116,7 @@ class WeedFiles:
             "role": species.roles * len(names),
         }
         table.write_table(folder / "species.csv", keys | {n: c.ravel() for n, c in columns.items()})
-        self.survey.log.progress.stage("Drawing the overlays")
-        paths = overlays.write_overlays(folder, scenes, draw)
+        paths = overlays.write_overlays(folder, scenes, draw, self.survey.log)
         plants = species.having("crop", "weed", "plant")
         weediness = amounts[:, species.having("weed", "plant")].sum(axis=1)
 

@@ -1,21 +1,21 @@
 """The report of `check`: counts, a contact sheet of each class, and copies side by side."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
 from cropwalk.imagery import pictures
 from cropwalk.imagery.view import Rendering
+from cropwalk.labels import masks
 from cropwalk.labels.checks import Copy
 from cropwalk.labels.items import Dataset
-from cropwalk.labels.masks import overview
 from cropwalk.outputs import table
-from cropwalk.outputs.cards import THUMBNAIL_PX, Card, cards, under_mask
-from cropwalk.outputs.colours import colour
+from cropwalk.outputs.cards import THUMBNAIL_PX, Card, cards, overview, spread, tinted
+from cropwalk.outputs.colours import colour, rgb
 from cropwalk.outputs.page import write_page
 
 MOST_CLASSES, MOST_COPIES = 30, 48
@@ -35,17 +35,16 @@ def write(
     side_px, each = (THUMBNAIL_PX, 8) if dataset.task == "classify" else (2 * THUMBNAIL_PX, 4)
 
     def photo(row: int) -> Array:
-        return pictures.in_8_bits(renderings[row].whole(items[row].scene, side_px))
+        return overview(items[row].scene, renderings[row], side_px).copy()
 
     def labelled(row: int) -> Card:
         item, pixels = items[row], photo(row)
         if item.mask:
-            return Card(item.scene.name, "", [under_mask(pixels, overview(item))])
+            pixels = tinted(pixels, masks.overview(item))
+            return Card(item.scene.name, "", [pictures.encode(pixels)])
         boxes = item.boxes.moved(pixels.shape[1] / item.scene.rect.width)
-        for (x0, y0, x1, y1), k in zip(
-            boxes.xyxy_px.astype(int).tolist(), boxes.label, strict=True
-        ):
-            cv2.rectangle(pixels, (x0, y0), (x1, y1), [*bytes.fromhex(colour(k)[1:])])
+        for box, k in zip(boxes.xyxy_px.astype(int).tolist(), boxes.label, strict=True):
+            cv2.rectangle(pixels, box[:2], box[2:], rgb(colour(k)))
         return Card(item.scene.name, "", [pictures.encode(pixels)])
 
     def pair(copy: Copy) -> Card:
@@ -54,10 +53,12 @@ def write(
         both = [pictures.encode(photo(rows[name])) for name in (copy.image, copy.original)]
         return Card(f"{copy.image}\n{copy.original}", ", ".join(marks), both)
 
-    sheets = {}
-    for k in np.unique(np.linspace(0, len(dataset.classes) - 1, MOST_CLASSES).round().astype(int)):
-        having = [row for row, item in enumerate(items) if k in item.tags or k in item.boxes.label]
-        sheets[int(k)] = cards(labelled, having[:: max(-(-len(having) // each), 1)])
+    having = defaultdict(list)
+    for row, item in enumerate(items):
+        for k in {*item.tags, *item.boxes.label.tolist()}:
+            having[k].append(row)
+    shown = spread(range(len(dataset.classes)), MOST_CLASSES)
+    sheets = {k: cards(labelled, spread(having[k], each)) for k in shown}
     worst = sorted(copies, key=lambda copy: (not copy.crosses_classes, not copy.crosses_splits))
     columns = {name: [getattr(copy, name) for copy in worst] for name in Copy.__annotations__}
     table.write_table(folder / "copies.csv", columns)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cropwalk.core.card import ModelCard
 from cropwalk.core.progress import Log
-from cropwalk.outputs.cards import Card, cards, heat_card, mask_card
+from cropwalk.outputs.cards import Card, cards, heat_card, mask_card, spread
 from cropwalk.outputs.mask_files import Cover
 from cropwalk.outputs.page import write_page
 from cropwalk.survey.classify import Classified
@@ -44,7 +44,7 @@ def write_answers(
             *zip(answers.said.sum(axis=0), answers.unsure @ answers.said.astype(int), strict=True)
         ]
     each = max(MOST_CARDS // len(piles), 1)
-    picks = [row for pile in piles for row in pile[:: max(-(-len(pile) // each), 1)].tolist()]
+    picks = [row for pile in piles for row in spread(pile.tolist(), each)]
     write_page(
         path,
         "answers.html",
@@ -75,8 +75,7 @@ def write_cover(
         return mask_card(surveyed[row], ", ".join(f"{name} {f:.1%}" for f, name in shares[:4]))
 
     # From the least to the most of the first class, so that the whole range is seen.
-    ranked = np.argsort(cover.fraction[:, 0])
-    picks = ranked[np.unique(np.linspace(0, len(ranked) - 1, MOST_MASKS).round().astype(int))]
+    picks = spread(np.argsort(cover.fraction[:, 0]).tolist(), MOST_MASKS)
     names = [each.scene.name for each in surveyed[:MOST_LISTED]]
     write_page(
         path,

@@ -24,7 +24,9 @@ def mask_colour(index: int) -> str:
     return colour(index) if index else _GROUND
 
 
-MASK_PALETTE: Array = np.array(
-    [[*bytes.fromhex(mask_colour(k)[1:])] for k in range(255)] + [[255] * 3], np.uint8
-)
+def rgb(code: str) -> list[int]:
+    return [*bytes.fromhex(code[1:])]
+
+
+MASK_PALETTE: Array = np.array([rgb(mask_colour(k)) for k in range(255)] + [[255] * 3], np.uint8)
 """(256, 3), with white for pixels that have no class."""

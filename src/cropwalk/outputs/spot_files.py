@@ -12,6 +12,7 @@ import shapely
 from cropwalk.core.types import Array
 from cropwalk.imagery.place import WGS84
 from cropwalk.outputs import gis
+from cropwalk.outputs.colours import rgb
 from cropwalk.outputs.drawing import SIDE, Sheet
 from cropwalk.outputs.page import base64_text
 from cropwalk.survey.spot_cells import REASONS, Grid
@@ -45,10 +46,9 @@ class SprayMap:
 def _picture(grid: Grid, reasons: Array) -> dict[str, Any]:
     """The cells as a PNG, with the SVG matrix that turns it north up."""
     step = -(-max(reasons.shape) // SIDE)
-    largest: Array = cv2.dilate(reasons, np.ones((step, step), np.uint8), anchor=(0, 0))[
-        ::step, ::step
-    ]
-    bgr = np.array([[*bytes.fromhex(colour[1:])][::-1] for colour in COLOURS], np.uint8)[largest]
+    block = np.ones((step, step), np.uint8)
+    largest: Array = cv2.dilate(reasons, block, anchor=(0, 0))[::step, ::step]
+    bgr = np.array([rgb(colour)[::-1] for colour in COLOURS], np.uint8)[largest]
     sheet = Sheet.round(np.array([grid.field]))
     origin, *ends = sheet.drawn(grid.to_map(np.array([[0, 0], [step, 0], [0, step]])))
     return {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cropwalk.outputs.cards import Card, cards, mask_card
+from cropwalk.outputs.cards import Card, cards, mask_card, spread
 from cropwalk.outputs.page import write_page
 from cropwalk.survey.segment import Segmented
 
@@ -70,8 +70,7 @@ def write(
             charts.append(_chart("Stage", dated, lambda v: steps.get(v.label, np.nan), stages))
         percents = [f"{n} %" for n in range(0, 101, 25)]
         charts.append(_chart(f"Cover of {crop}", dated, lambda v: v.cover[crop], percents))
-    ranked = np.argsort([photo.cover[crop] for photo in photos])
-    picks = ranked[np.unique(np.linspace(0, len(ranked) - 1, MOST_CARDS).round().astype(int))]
+    picks = spread(np.argsort([photo.cover[crop] for photo in photos]).tolist(), MOST_CARDS)
     write_page(
         folder / "report.html",
         "stage.html",

@@ -1,6 +1,6 @@
 """The trees of `wilt` as tables, and as the files that a GIS, Google Earth and a GPS read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -63,8 +63,15 @@ def write_trees(
     gis.write_points(folder / "trees.shp", lon_lat, short, crs)
     rows = zip(listed["label"], listed["crown_m"], listed["error_m"], strict=True)
     words = (f"{label}, crown {crown} m, within {error} m" for label, crown, error in rows)
+    write_waypoints(folder, listed, words)
+
+
+def write_waypoints(
+    folder: Path, trees: Mapping[str, Iterable[object]], words: Iterable[str]
+) -> None:
+    """For Google Earth and a GPS, with some `words` on each tree."""
     printable = ("".join(filter(str.isprintable, text)) for text in words)  # XML forbids the rest.
-    waypoints = list(zip(listed["tree"], listed["lon"], listed["lat"], printable, strict=True))
+    waypoints = list(zip(trees["tree"], trees["lon"], trees["lat"], printable, strict=True))
     for name in ("trees.kml", "trees.gpx"):
         write_page(folder / name, name, waypoints=waypoints)
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 import shapely
 from pyproj import CRS
@@ -140,6 +139,5 @@ def _backdrop(found: Found, frame: Frame) -> tuple[bytes, list[float]] | None:
     corners[:2] -= corners[2]
     with suppress(FileError):
         strips = found.strips or [pictures.preview(found.scene, found.rendering)]
-        parts = [cv2.imdecode(np.frombuffer(s, np.uint8), cv2.IMREAD_COLOR_RGB) for s in strips]
-        return pictures.encode(np.vstack([*map(np.asarray, parts)])), corners.ravel().tolist()
+        return pictures.encode(pictures.decode(strips)), corners.ravel().tolist()
     return None

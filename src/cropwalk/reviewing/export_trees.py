@@ -10,10 +10,10 @@ import numpy as np
 from cropwalk.core.progress import Log
 from cropwalk.flight.placing import Placing
 from cropwalk.outputs import gis
-from cropwalk.outputs.page import write_page
 from cropwalk.outputs.plot_files import layer_field
 from cropwalk.outputs.plot_table import Columns
 from cropwalk.outputs.table import write_table
+from cropwalk.outputs.tree_files import write_waypoints
 from cropwalk.reviewing.findings import read_table
 from cropwalk.reviewing.merge import NO_ROW, Checked, Placed
 from cropwalk.reviewing.results import Results
@@ -81,8 +81,5 @@ def write_trees(
     write_table(folder / "results.csv", columns)
     fields = {name: layer_field(cells) for name, cells in columns.items()}
     gis.write_points(folder / "results.gpkg", lon_lat, fields, crs)
-    words = ("".join(filter(str.isprintable, label)) for label in columns["label"])
-    waypoints = [*zip(columns["tree"], columns["lon"], columns["lat"], words, strict=True)]
-    for name in ("trees.kml", "trees.gpx"):
-        write_page(folder / name, name, waypoints=waypoints)
+    write_waypoints(folder, columns, columns["label"])
     log.note(f"The list has {len(trees):,} trees; the run's had {len(listed):,}")

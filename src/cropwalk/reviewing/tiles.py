@@ -51,8 +51,7 @@ class Pictures:
     def _overview(self, name: str) -> bytes:
         """The survey's own, which spares reading a mosaic whole."""
         if strips := self._results.strips.get(name):
-            parts = [cv2.imdecode(np.frombuffer(s, np.uint8), cv2.IMREAD_COLOR_RGB) for s in strips]
-            return pictures.encode(np.vstack(parts))  # type: ignore[arg-type]
+            return pictures.encode(pictures.decode(strips))
         scene = self._images.scene(name)
         level = max(math.ceil(-math.log2(pictures.overview_zoom(scene))), 0)
         return pictures.encode(pictures.shown(self._read(name, level, scene.rect)))
@@ -126,8 +125,7 @@ class Pictures:
             ((_, plot),) = cuts(scene, self._halved(name, level), points[None])
             return pictures.encode(pictures.shown(plot))
         if name in self._results.strips:
-            stored = np.frombuffer(self.overview(name), np.uint8)
-            pixels = reduced(np.asarray(cv2.imdecode(stored, cv2.IMREAD_COLOR_RGB)), CARD_PX)
+            pixels = reduced(pictures.decode([self.overview(name)]), CARD_PX)
         else:
             pixels = pictures.in_8_bits(shown.whole(scene, CARD_PX))
         if self._results.findings.kind == "masks":

@@ -53,6 +53,6 @@ class Work(Progress):
         """At its next report of progress."""
         self._is_stopped = True
 
-    def wait(self, seconds: float | None = None) -> None:
+    def wait(self) -> None:
         if self._thread:
-            self._thread.join(seconds)
+            self._thread.join()

@@ -1,0 +1,34 @@
+"""The run of a job that can do without a model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from cropwalk.api.survey_options import SurveyOptions
+from cropwalk.api.surveying import Survey, surveying_scenes
+from cropwalk.core.progress import Log
+from cropwalk.imagery.scene import Scene
+from cropwalk.models.folder import Model
+from cropwalk.survey.journal import Journal, fingerprint, open_journal
+
+
+@contextmanager
+def running(
+    model: Model | None,
+    files: Mapping[str, Path],
+    scenes: Sequence[Scene],
+    out: Path,
+    options: SurveyOptions,
+    log: Log,
+    more: object,
+    masks: bool = True,
+) -> Iterator[tuple[Survey | None, Journal]]:
+    """As `surveying_scenes`. With no model there is no survey, but the same care for `out`."""
+    if model:
+        with surveying_scenes(model, files, scenes, out, options, log, more, masks=masks) as survey:
+            yield survey, survey.journal
+        return
+    reading = options.band_names, options.gsd, [scene.settings for scene in scenes]
+    run = fingerprint(files, more, reading, options.crs, str(options.zones))
+    with open_journal(out, run, options.overwrite) as journal:
+        yield None, journal

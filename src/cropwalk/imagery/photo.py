@@ -91,15 +91,16 @@ class Photo(Scene):
             turn = TURNS.get(orientation(image))
             mode = "RGBA" if image.has_transparency_data else "RGB"
             shown = image if image.mode == mode else image.convert(mode)
-            shown = shown if turn is None else shown.transpose(turn)
-            planes = [np.asarray(shown.getchannel(band)) for band in mode]
-            whole = Rect(0, 0, *shown.size)
+            held = [shown if turn is None else shown.transpose(turn)]
+            held[0].load()
             del image, shown
-        valid = planes[3] > 0 if mode == "RGBA" else None
+        whole = Rect(0, 0, *held[0].size)
 
         def read(rect: Rect) -> tuple[list[Array], Array | None]:
-            part = rect.within(whole)
-            return [planes[i][part] for i in indices], None if valid is None else valid[part]
+            # Parting all the bands beforehand would take as long as decoding, and few need all.
+            part = held[0] if rect == whole else held[0].crop(rect)
+            planes = [np.asarray(part.getchannel(i)) for i in indices]
+            return planes, np.asarray(part.getchannel("A")) > 0 if mode == "RGBA" else None
 
         yield Level(whole, (ratio, ratio), (whole.width, 1), read)
-        planes.clear()  # Views may outlive the block, but needn't keep the pixels.
+        held.clear()  # Views may outlive the block, but needn't keep the pixels.

@@ -7,6 +7,7 @@ next opens the folder finishes moving them into place.
 import os
 import shutil
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +17,8 @@ INCOMING = ".incoming"
 COMPLETE = ".complete"
 JOURNAL = "run.sqlite"
 """The file that marks a results folder."""
+FLUSHED_AT_ONCE = 16
+"""A disk takes milliseconds over each flush, but serves many together."""
 
 
 def refuse_occupied(folder: Path, ours: Collection[str] = ()) -> None:
@@ -45,6 +48,11 @@ def files_below(folder: Path) -> dict[str, Path]:
     return {p.relative_to(folder).as_posix(): p for p in sorted(folder.rglob("*")) if p.is_file()}
 
 
+def _flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """A folder to write into. If the block ends well, its files replace those of `folder`."""
@@ -54,9 +62,8 @@ def staged(folder: Path) -> Iterator[Path]:
     incoming.mkdir(parents=True)
     try:
         yield incoming
-        for path in files_below(incoming).values():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
+        with ThreadPoolExecutor(FLUSHED_AT_ONCE) as pool:
+            list(pool.map(_flush, files_below(incoming).values()))
         incoming.rename(folder / COMPLETE)
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
@@ -69,8 +76,8 @@ def finish_staged(folder: Path) -> None:
     if not complete.is_dir():
         return
     files = files_below(complete)
-    for name in files:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    for parent in {name.rpartition("/")[0] for name in files}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
     # Windows won't rename a file that is open, even to its own name. So one that is in the way is
     # found before any other is replaced.
     trials = [(name, folder / name) for name in files if (folder / name).exists()]

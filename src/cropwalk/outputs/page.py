@@ -2,6 +2,7 @@
 
 import base64
 import math
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -32,7 +33,8 @@ def _shade(share: float) -> str:
     )
 
 
-def write_page(path: Path, template: str, **values: object) -> None:
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("cropwalk.outputs"),
         autoescape=True,
@@ -54,4 +56,8 @@ def write_page(path: Path, template: str, **values: object) -> None:
         "leaflet": _leaflet,
         "version": __version__,
     }
-    path.write_text(environment.get_template(template).render(values), "utf-8")
+    return environment
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    path.write_text(_environment().get_template(template).render(values), "utf-8")

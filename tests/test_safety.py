@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,9 @@ import cropwalk
 from cropwalk.cli.app import app
 from cropwalk.core.folders import JOURNAL, files_below
 from cropwalk.core.types import Rect
+from cropwalk.imagery.photo import Photo
+from cropwalk.imagery.raster import Raster
+from cropwalk.imagery.thermogram import Thermogram
 from cropwalk.outputs import geotiff, gis
 from cropwalk.simulate import season, thermal
 from cropwalk.simulate.forest import PLACE, forest
@@ -134,6 +138,7 @@ def test_untidy_input_then_a_full_disk_and_an_open_table(verb, run, tmp_path):
 
     whole = contents(tmp_path)
     earlier = {name: write(tmp_path / name, b"earlier").read_bytes() for name in whole}
+    assert "was changed after it was written" in run(verb, tmp_path).stderr
     with disk_full_at(max(map(len, whole.values())) // 2):
         full = run(verb, tmp_path, "--overwrite")
     assert full.exit_code == 2
@@ -146,6 +151,26 @@ def test_untidy_input_then_a_full_disk_and_an_open_table(verb, run, tmp_path):
     assert run(verb, tmp_path, "--overwrite").exit_code == first.exit_code
     assert contents(tmp_path).keys() == whole.keys()
     assert table.read_bytes() == whole["results.csv"]
+
+
+@pytest.mark.parametrize("verb", COMMANDS)
+def test_other_work_is_refused_before_any_image_is_decoded(verb, run, tmp_path, monkeypatch):
+    write(tmp_path / "results.csv", "mine")
+    for kind in (Photo, Raster, Thermogram):
+        monkeypatch.setattr(kind, "open", None)
+    refused = run(verb, tmp_path)
+    assert (refused.exit_code, "already holds other work" in refused.stderr) == (2, True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_check_keeps_names_as_text_and_survives_a_full_disk(inputs, tmp_path):
+    check = partial(cropwalk.check, inputs / "tiles", tmp_path, labels=inputs / "boxes.csv")
+    assert len(check().copies) == 1
+    assert_names_stay_text(tmp_path)
+    earlier = contents(tmp_path)
+    with disk_full_at(50_000), pytest.raises(cropwalk.CropwalkError, match="free space"):
+        check()
+    assert contents(tmp_path) == earlier
 
 
 @pytest.mark.parametrize("verb", ["boxes", "weeds", "wilt"])

@@ -23,8 +23,8 @@ from cropwalk.imagery.thermogram import Thermogram, sample_of
 from cropwalk.labels.conditions import as_temperatures
 from cropwalk.outputs import temperatures
 from cropwalk.outputs.cards import Card
+from cropwalk.outputs.file_names import mirrored_names
 from cropwalk.outputs.image_rows import write_rows
-from cropwalk.outputs.mask_files import mirrored_names
 from cropwalk.outputs.page import write_page
 from cropwalk.survey.journal import fingerprint, open_journal
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from cropwalk.core.progress import Log
 from cropwalk.core.types import Array
-from cropwalk.flight.align import aligned
 from cropwalk.flight.placing import TOO_LEVEL, Placed, Placing, note_unplaced
 from cropwalk.imagery.scaling import plain_renderings
 from cropwalk.imagery.scene import Scene
@@ -67,6 +66,8 @@ def photo_maps(scenes: Sequence[Scene], log: Log) -> dict[str, PhotoMap]:
 
     They are aligned first, since a recorded heading can be wrong by half a turn.
     """
+    from cropwalk.flight.align import aligned  # Other imagery starts sooner without SciPy.
+
     sites, reasons = aligned([*zip(scenes, plain_renderings(scenes), strict=True)], Placing(), log)
     maps = {photo.scene.name: PhotoMap(photo) for site in sites for photo in site}
     for name, each in maps.items():

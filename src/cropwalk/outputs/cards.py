@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import cv2
 import numpy as np
@@ -16,8 +16,10 @@ from cropwalk.imagery.scene import Scene
 from cropwalk.imagery.view import Rendering
 from cropwalk.ops.framing import unframed
 from cropwalk.outputs.colours import MASK_PALETTE
-from cropwalk.survey.classify import Classified
-from cropwalk.survey.segment import Segmented
+
+if TYPE_CHECKING:  # `thermal` and `check` start sooner without OpenVINO.
+    from cropwalk.survey.classify import Classified
+    from cropwalk.survey.segment import Segmented
 
 T = TypeVar("T")
 THUMBNAIL_PX = 150
@@ -50,7 +52,7 @@ def spread(things: Sequence[T], most: int) -> list[T]:
     return [things[step] for step in steps]
 
 
-def lit(photo: Array, classified: Classified, row: int) -> Array:
+def lit(photo: Array, classified: "Classified", row: int) -> Array:
     """An image, lit where the evidence for its answer lies."""
     heat = unframed(classified.evidence[row], len(photo), photo.shape[1], classified.framing)
     if classified.answers.kind == "number":
@@ -61,7 +63,7 @@ def lit(photo: Array, classified: Classified, row: int) -> Array:
     return cv2.addWeighted(grey, 0.4, glow, 0.6, 0)
 
 
-def heat_card(classified: Classified, row: int, title: str) -> Card:
+def heat_card(classified: "Classified", row: int, title: str) -> Card:
     """The photo, and beside it the same `lit`."""
     scene = classified.scenes[row]
     photo = overview(scene, classified.renderings[row], THUMBNAIL_PX)
@@ -77,7 +79,7 @@ def overview(
     return pictures.in_8_bits(rendering.whole(scene, side_px))
 
 
-def picture_and_mask(each: Segmented, side_px: int) -> tuple[Array, Array]:
+def picture_and_mask(each: "Segmented", side_px: int) -> tuple[Array, Array]:
     """An image's `overview`, and its mask at about that size."""
     photo = overview(each.scene, each.rendering, side_px, each.journal.pictures(each.scene.name))
     blocks = each.blocks(max(each.scene.rect.width // photo.shape[1], 1))
@@ -93,7 +95,7 @@ def tinted(photo: Array, mask: Array, classes: Sequence[int] = range(UNKNOWN)) -
     return cv2.copyTo(mixed, cv2.LUT(mask, is_tinted), photo.copy())
 
 
-def mask_card(each: Segmented, title: str, truth: Array | None = None) -> Card:
+def mask_card(each: "Segmented", title: str, truth: Array | None = None) -> Card:
     """The image, then under its true mask if there is one, then under the predicted one."""
     photo, said = picture_and_mask(each, MASKED_PX)
     masked = [tinted(photo, mask) for mask in (truth, said) if mask is not None]

@@ -1,9 +1,8 @@
 """A segmenter's results: a mask for each image, and the cover of each class."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -11,12 +10,11 @@ from PIL import Image
 from rasterio.windows import Window
 
 from cropwalk.core.types import UNKNOWN, Array
-from cropwalk.imagery import pictures
 from cropwalk.imagery.place import WGS84
-from cropwalk.imagery.scene import Scene
 from cropwalk.ops.masks import histogram
 from cropwalk.outputs import geotiff, gis, table
 from cropwalk.outputs.colours import MASK_PALETTE
+from cropwalk.outputs.file_names import mask_suffix, mirrored_names
 from cropwalk.survey.segment import BLOCK_ROWS, Segmented
 
 
@@ -33,23 +31,6 @@ class Cover:
         """Of the pixels that have imagery."""
         imaged = self.pixels.sum(axis=1, keepdims=True)
         return np.asarray(self.pixels / np.where(imaged > 0, imaged, np.nan))
-
-
-def mirrored_names(folder: str, scenes: Sequence[Scene], suffixes: Sequence[str]) -> list[str]:
-    """`a.png` for `a.jpg`; `a.jpg.png` if another image would have that name too."""
-    short = [
-        str(PurePosixPath(s.name).with_suffix(x)) for s, x in zip(scenes, suffixes, strict=True)
-    ]
-    long = [scene.name + suffix for scene, suffix in zip(scenes, suffixes, strict=True)]
-    shared = Counter(name.casefold() for name in (*short, *long))
-    return [
-        f"{folder}/{name if shared[name.casefold()] == 1 else other}"
-        for name, other in zip(short, long, strict=True)
-    ]
-
-
-def mask_suffix(scene: Scene) -> str:
-    return ".tif" if scene.place or pictures.is_large(scene) else ".png"
 
 
 def _write_mask(path: Path, each: Segmented, classes: Sequence[str]) -> Array:
@@ -92,10 +73,8 @@ def write_cover(
     crs: str | None = None,
 ) -> Cover:
     """The masks, the table, and for images with a place their outlines with the cover."""
-    scenes, cover = (
-        [each.scene for each in surveyed],
-        write_masks(folder, surveyed, classes, pixel_m2),
-    )
+    scenes = [each.scene for each in surveyed]
+    cover = write_masks(folder, surveyed, classes, pixel_m2)
     columns = {
         "image": np.repeat(np.array([scene.name for scene in scenes], object), len(classes)),
         "label": np.tile(np.array(classes, object), len(scenes)),

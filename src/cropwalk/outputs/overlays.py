@@ -15,7 +15,7 @@ from cropwalk.imagery import pictures
 from cropwalk.imagery.scene import Scene
 from cropwalk.outputs.cards import overview, picture_and_mask, tinted
 from cropwalk.outputs.colours import colour, rgb
-from cropwalk.outputs.mask_files import mirrored_names
+from cropwalk.outputs.file_names import mirrored_names
 from cropwalk.survey.classify import Classified
 from cropwalk.survey.found import Found
 from cropwalk.survey.segment import Segmented

@@ -19,7 +19,7 @@ from cropwalk.imagery import pictures
 from cropwalk.imagery.raster import named_errors
 from cropwalk.imagery.view import Rendering, reduced
 from cropwalk.outputs.colours import MASK_PALETTE
-from cropwalk.outputs.mask_files import mask_suffix
+from cropwalk.outputs.file_names import mask_suffix
 from cropwalk.reviewing.results import Results
 from cropwalk.trials.crops import cuts
 from cropwalk.trials.layout import sides

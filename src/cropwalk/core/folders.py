@@ -79,8 +79,9 @@ def finish_staged(folder: Path) -> None:
     for parent in {name.rpartition("/")[0] for name in files}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     # Windows won't rename a file that is open, even to its own name. So one that is in the way is
-    # found before any other is replaced.
+    # found before any other is replaced. Tables are tried first, as the likeliest.
     trials = [(name, folder / name) for name in files if (folder / name).exists()]
+    trials.sort(key=lambda trial: not trial[0].endswith(".csv"))
     for name, source in [*trials, *files.items()]:
         try:
             source.replace(folder / name)

@@ -31,7 +31,7 @@ def _is_whole(path: Path, layer: str, wkb: Array, columns: int) -> bool:
         return bool(pyogrio.read_info(path, layer)["capabilities"]["fast_spatial_filter"])
     *_, shapes, fields = pyogrio.raw.read(path)
     drawn = np.count_nonzero(~shapely.is_empty(shapely.from_wkb(wkb)))
-    return bool(np.count_nonzero(shapes) >= drawn and len(fields) == columns)
+    return bool(np.count_nonzero(shapes) >= drawn and len(fields) >= columns)
 
 
 def write_layer(

@@ -1,24 +1,20 @@
 """A segmenter's results: a mask for each image, and the cover of each class."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
-import rasterio
 import shapely
 from PIL import Image
-from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from cropwalk.core.types import UNKNOWN, Array
-from cropwalk.imagery import pictures
 from cropwalk.imagery.place import WGS84
-from cropwalk.imagery.scene import Scene
 from cropwalk.ops.masks import histogram
-from cropwalk.outputs import gis, table
+from cropwalk.outputs import geotiff, gis, table
 from cropwalk.outputs.colours import MASK_PALETTE
+from cropwalk.outputs.file_names import mask_suffix, mirrored_names
 from cropwalk.survey.segment import BLOCK_ROWS, Segmented
 
 
@@ -37,42 +33,25 @@ class Cover:
         return np.asarray(self.pixels / np.where(imaged > 0, imaged, np.nan))
 
 
-def mirrored_names(folder: str, scenes: Sequence[Scene], suffixes: Sequence[str]) -> list[str]:
-    """`a.png` for `a.jpg`; `a.jpg.png` if another image would have that name too."""
-    short = [
-        str(PurePosixPath(s.name).with_suffix(x)) for s, x in zip(scenes, suffixes, strict=True)
-    ]
-    shared = Counter(name.casefold() for name in short)
-    return [
-        f"{folder}/{name if shared[name.casefold()] == 1 else scene.name + suffix}"
-        for scene, name, suffix in zip(scenes, short, suffixes, strict=True)
-    ]
-
-
 def _write_mask(path: Path, each: Segmented, classes: Sequence[str]) -> Array:
     """Class indices with a palette, so that viewers show them. Returns the pixels of each."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".png":
+        path.parent.mkdir(parents=True, exist_ok=True)
         mask = np.vstack([block for _, block in each.blocks()])
         image = Image.fromarray(mask)
         image.putpalette(MASK_PALETTE.tobytes())
         image.save(path, compress_level=1)
         return histogram(mask)[: len(classes)]
-    pixels, place = np.zeros(256, np.int64), each.scene.place
-    try:
-        with rasterio.open(
-            path.resolve(), "w", "GTiff", *each.scene.rect[2:], 1,
-            place and place.crs, place and rasterio.Affine(*place.transform), "uint8", UNKNOWN,
-            tiled=True, blockxsize=512, blockysize=BLOCK_ROWS, compress="deflate", zlevel=1,
-            bigtiff="if_safer", num_threads="all_cpus",
-        ) as raster:  # fmt: skip
-            raster.write_colormap(1, dict(enumerate(map(tuple, MASK_PALETTE.tolist()))))
-            raster.update_tags(**{f"CLASS_{k}": name for k, name in enumerate(classes)})
-            for rect, block in each.blocks():
-                raster.write(block, 1, window=Window(0, rect.y0, rect.width, rect.height))
-                pixels += histogram(block)
-    except RasterioError as error:
-        raise OSError(f"{path.name} could not be written ({error})") from error
+    pixels, scene = np.zeros(256, np.int64), each.scene
+    with geotiff.writing(
+        path, scene.rect, scene.place, 1, "uint8", nodata=UNKNOWN, blockxsize=512,
+        blockysize=BLOCK_ROWS, num_threads="all_cpus", **geotiff.TILED,
+    ) as raster:  # fmt: skip
+        raster.write_colormap(1, dict(enumerate(map(tuple, MASK_PALETTE.tolist()))))
+        raster.update_tags(**{f"CLASS_{k}": name for k, name in enumerate(classes)})
+        for rect, block in each.blocks():
+            raster.write(block, 1, window=Window(0, rect.y0, rect.width, rect.height))
+            pixels += histogram(block)
     return pixels[: len(classes)]
 
 
@@ -80,8 +59,7 @@ def write_masks(
     folder: Path, surveyed: Sequence[Segmented], classes: Sequence[str], pixel_m2: Array
 ) -> Cover:
     scenes = [each.scene for each in surveyed]
-    suffixes = [".tif" if s.place or pictures.is_large(s) else ".png" for s in scenes]
-    names = mirrored_names("masks", scenes, suffixes)
+    names = mirrored_names("masks", scenes, [*map(mask_suffix, scenes)])
     pairs = zip(names, surveyed, strict=True)
     pixels = np.array([_write_mask(folder / name, each, classes) for name, each in pairs])
     return Cover(names, pixels, pixels * pixel_m2[:, None])
@@ -95,10 +73,8 @@ def write_cover(
     crs: str | None = None,
 ) -> Cover:
     """The masks, the table, and for images with a place their outlines with the cover."""
-    scenes, cover = (
-        [each.scene for each in surveyed],
-        write_masks(folder, surveyed, classes, pixel_m2),
-    )
+    scenes = [each.scene for each in surveyed]
+    cover = write_masks(folder, surveyed, classes, pixel_m2)
     columns = {
         "image": np.repeat(np.array([scene.name for scene in scenes], object), len(classes)),
         "label": np.tile(np.array(classes, object), len(scenes)),

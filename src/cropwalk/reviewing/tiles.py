@@ -19,6 +19,7 @@ from cropwalk.imagery import pictures
 from cropwalk.imagery.raster import named_errors
 from cropwalk.imagery.view import Rendering, reduced
 from cropwalk.outputs.colours import MASK_PALETTE
+from cropwalk.outputs.file_names import mask_suffix
 from cropwalk.reviewing.results import Results
 from cropwalk.trials.crops import cuts
 from cropwalk.trials.layout import sides
@@ -50,8 +51,7 @@ class Pictures:
     def _overview(self, name: str) -> bytes:
         """The survey's own, which spares reading a mosaic whole."""
         if strips := self._results.strips.get(name):
-            parts = [cv2.imdecode(np.frombuffer(s, np.uint8), cv2.IMREAD_COLOR_RGB) for s in strips]
-            return pictures.encode(np.vstack(parts))  # type: ignore[arg-type]
+            return pictures.encode(pictures.decode(strips))
         scene = self._images.scene(name)
         level = max(math.ceil(-math.log2(pictures.overview_zoom(scene))), 0)
         return pictures.encode(pictures.shown(self._read(name, level, scene.rect)))
@@ -79,7 +79,8 @@ class Pictures:
 
     def _mask_path(self, name: str) -> Path:
         masks, short = self._results.folder / "masks", str(PurePosixPath(name).with_suffix(""))
-        for path in (masks / f"{stem}{end}" for stem in (name, short) for end in (".png", ".tif")):
+        suffix = mask_suffix(self._images.scene(name))
+        for path in (masks / (name + suffix), masks / (short + suffix)):
             if path.resolve().is_relative_to(masks.resolve()) and path.is_file():
                 return path
         raise CropwalkError(f"{masks} has no mask of {name}. Run the survey again.")
@@ -124,8 +125,7 @@ class Pictures:
             ((_, plot),) = cuts(scene, self._halved(name, level), points[None])
             return pictures.encode(pictures.shown(plot))
         if name in self._results.strips:
-            stored = np.frombuffer(self.overview(name), np.uint8)
-            pixels = reduced(np.asarray(cv2.imdecode(stored, cv2.IMREAD_COLOR_RGB)), CARD_PX)
+            pixels = reduced(pictures.decode([self.overview(name)]), CARD_PX)
         else:
             pixels = pictures.in_8_bits(shown.whole(scene, CARD_PX))
         if self._results.findings.kind == "masks":

@@ -156,3 +156,15 @@ def test_check_finds_copies_rare_classes_and_unreadable_files(tmp_path, page):
     page.goto(result.report.as_uri())
     assert page.locator("img").count() > 16
     assert page.locator("b").count() == 0
+
+
+def test_a_day_of_one_class_is_one_group_where_another_day_shows_that_class(tmp_path):
+    days = {"01": "aa", "02": "aa", "03": "bb", "04": "ab"}
+    for day, labels in days.items():
+        for video, label in zip("xy", labels, strict=True):
+            path = tmp_path / label / f"202605{day}-{video}_1.png"
+            write_photo(path, blotches(int(day) * 1000 + ord(video)))
+    dataset, grouping = grouped(tmp_path)
+    day_of = np.array([item.scene.path.name[6:8] for item in dataset.items])
+    assert [len({*grouping.group[day_of == day]}) for day in days] == [1, 1, 2, 2]
+    assert grouping.causes == ("a day that shows one class",)

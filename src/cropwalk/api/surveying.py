@@ -155,7 +155,7 @@ def surveying_scenes(
             journal.describe(model.folder, model.card, options.band_names)
             survey = Survey(model, matched, options, screening, running, journal, log)
             if canopy and masks:
-                survey = survey.of(canopy.masked([s for s, _ in matched], options.gsd, log))
+                survey = survey.of(canopy.masked([s for s, _ in matched], options, log))
             yield survey
 
 

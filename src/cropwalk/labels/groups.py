@@ -1,6 +1,7 @@
 """Which images belong together, so that one of them says too much about the others."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -19,6 +20,7 @@ from cropwalk.labels.copies import originals
 from cropwalk.labels.items import Dataset
 from cropwalk.labels.layout import named_folders
 from cropwalk.labels.plot_crops import plots_of
+from cropwalk.labels.seasons import own_date
 from cropwalk.ops import likeness
 from cropwalk.ops.bootstrap import LEAST_GROUPS
 
@@ -26,6 +28,8 @@ BURST_S = 60
 """Photos that follow each other within this time are one burst."""
 SESSION_S = 1800
 """Thermal images that follow each other within this time share their weather."""
+PURE_DAY = 0.9
+"""A day with this share of one class gives that class away by its light."""
 LEAST_REACH_M = 5
 """How far from its GPS position a photo is taken to show the ground; a drone's height if more."""
 NEIGHBOURS = 12
@@ -100,6 +104,20 @@ def sessions(scenes: Sequence[Scene]) -> list[str | None]:
         named.get(scene.name, None if np.isnan(start_s) else f"from {start_s}")
         for scene, start_s in zip(scenes, first_s, strict=True)
     ]
+
+
+def _telling_days(scenes: Sequence[Scene], dataset: Dataset) -> list[Hashable]:
+    """Each photo's day, where that day shows one class and another day shows it too."""
+    tags = {item.scene.name: item.tags for item in dataset.items}
+    days = [None if scene.radiometry else own_date(scene, scene.name) for scene in scenes]
+    seen: defaultdict[Hashable, Counter[Hashable]] = defaultdict(Counter)
+    for scene, day in zip(scenes, days, strict=True):
+        if day and (own := tags.get(scene.name)):
+            seen[day][own] += 1
+    tops = {day: counts.most_common(1)[0] for day, counts in seen.items()}
+    pure = {day: own for day, (own, n) in tops.items() if n >= PURE_DAY * seen[day].total()}
+    spans = Counter(pure.values())
+    return [day if len(spans) > 1 and spans[pure.get(day)] > 1 else None for day in days]
 
 
 def _ground(scenes: Sequence[Scene]) -> tuple[Array, Array]:
@@ -178,6 +196,7 @@ def grouped_by(
         is_other = np.array([each is None for each in session])
         links["capture session"] = _equal(session)
         links["capture time"] = _bursts(np.where(is_other, time_s, np.nan))
+        links["a day that shows one class"] = _equal(_telling_days(scenes, dataset))
         links["position"] = _neighbours(np.where(is_other[:, None], position_m, np.nan), reach_m)
         is_unknown = is_other & np.isnan(time_s) & np.isnan(position_m[:, 0])
         series = [(home, _COUNTERS.sub("", stem)) for home, stem in zip(homes, stems, strict=True)]

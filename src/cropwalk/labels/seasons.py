@@ -38,6 +38,12 @@ def date_in(text: str) -> date | None:
     return None
 
 
+def own_date(scene: Scene, path: str) -> date | None:
+    """From the image's `path`, else from the camera's clock."""
+    time_s = scene.capture.time_s
+    return date_in(path) or (datetime.fromtimestamp(time_s, UTC).date() if time_s else None)
+
+
 def _in_words(cell: str) -> date | None:
     """From `2 Mar 2026`, `March 2, 2026` or Excel's `2-Mar-26`."""
     for form in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"):
@@ -62,11 +68,10 @@ def dates(files: Mapping[str, Path], scenes: Sequence[Scene]) -> list[date | Non
         if not day:
             raise table.error(line, f"{cell} is not a date such as 2026-03-31")
         known[name] = day
-    clock = {
-        s.name: datetime.fromtimestamp(t, UTC).date() for s in scenes if (t := s.capture.time_s)
-    }
-    paths = {s.name: f"{files[s.name].absolute().parent.name}/{s.name}" for s in scenes}
-    return [known.get(name) or date_in(path) or clock.get(name) for name, path in paths.items()]
+    return [
+        known.get(s.name) or own_date(s, f"{files[s.name].absolute().parent.name}/{s.name}")
+        for s in scenes
+    ]
 
 
 def fields(

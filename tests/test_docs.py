@@ -29,13 +29,13 @@ from cropwalk.trials.numbering import ORIGINS
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
 VERBS = typer.main.get_command(app).commands
-OPTIONS = {
-    name
+SPELLINGS = [
+    {*each.opts, *each.secondary_opts}
     for verb in VERBS.values()
     for each in verb.params
-    for name in (*each.opts, *each.secondary_opts)
-    if name.startswith("--")
-}
+    if each.param_type_name == "option"
+]
+OPTIONS = set().union(*SPELLINGS)
 OF_OTHERS = {"--help", "--peer"}
 """Options of no verb's own: the last is the benchmarks'."""
 each_page = pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
@@ -97,7 +97,8 @@ def test_commands_parse_and_the_options_in_the_text_exist(path):
 
 def test_every_option_is_in_the_manual():
     text = "".join(path.read_text("utf-8") for path in PAGES)
-    assert OPTIONS - {*re.findall(r"--[a-z-]+", text)} <= {"--out"}
+    named = {*re.findall(r"(?<!\w)-[a-z-]+", text)}
+    assert [each for each in SPELLINGS if not each & named] == []
 
 
 def test_the_architecture_names_files_that_exist():

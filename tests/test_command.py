@@ -148,6 +148,8 @@ def test_the_demo_goes_on_from_scratch_and_says_so(tmp_path):
     run = command("demo", cwd=tmp_path)
     assert run.returncode == 0
     assert all(words in run.stdout for words in ("simulated", "from scratch", "report.html"))
+    jobs = [part.split()[0] for part in run.stdout.split("\n\n") if "report.html" in part]
+    assert jobs == ["lodging", "stage", "weeds", "spray", "wilt"]
     out = tmp_path / "cropwalk-demo"
     assert {row["image"] for row in rows(out / "survey/results.csv")} == {"simulated-forest.tif"}
     typed = rows(out / "lodging/survey/results.csv")

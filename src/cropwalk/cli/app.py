@@ -4,20 +4,16 @@ import gc
 import io
 import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
 import cropwalk
-from cropwalk.cli.console import running, say, show_prediction
+from cropwalk.cli.console import say
+from cropwalk.cli.demo import demo
 from cropwalk.cli.learning import check, fetch, study, train
-from cropwalk.cli.options import (
-    Out,
-    Overwrite,
-)
-from cropwalk.cli.plots import SeveralSurfaces, lodging, plots, show_plots
+from cropwalk.cli.plots import SeveralSurfaces, lodging, plots
 from cropwalk.cli.review import review
 from cropwalk.cli.spray import spray
 from cropwalk.cli.stage import stage
@@ -50,23 +46,8 @@ def _options(
 ) -> None: ...
 
 
-@app.command()
-def demo(out: Out = Path("cropwalk-demo"), overwrite: Overwrite = False) -> None:
-    """Run all five jobs on simulated scenes, in a minute or two."""
-    with running() as progress:
-        result = cropwalk.demo(out, overwrite=overwrite, progress=progress)
-    say(f"The simulated forest has {', '.join(f'{n} {name}' for name, n in result.truth.items())}")
-    show_prediction(result.prediction)
-    counts = ", ".join(f"{n} {name}" for name, n in result.lodging_truth.items())
-    say(f"The simulated trial's lodging is {counts}")
-    show_plots(result.lodging)
-    say("The other jobs' reports:")
-    for each in (result.wilt, result.stage, result.weeds, result.spray):
-        say(f"  {each.report}")
-
-
 JOBS = lodging, stage, weeds, spray, wilt
-for verb in (*JOBS, review, plots, thermal, check, train, evaluate, predict, fetch, study):
+for verb in (demo, *JOBS, review, plots, thermal, check, train, evaluate, predict, fetch, study):
     app.command(cls=SeveralSurfaces)(verb)
 
 

@@ -47,6 +47,19 @@ class Demo:
     spray: Spray
 
 
+class _WithoutNotes(Progress):
+    """Five jobs' assumptions would bury the demo's findings. Each report has its own."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    def stage(self, name: str) -> None:
+        self._shown.stage(name)
+
+    def update(self, share: float) -> None:
+        self._shown.update(share)
+
+
 def demo(
     out: PathLike = "cropwalk-demo",
     *,
@@ -58,13 +71,14 @@ def demo(
 
     The forest's model trains for `minutes`.
     """
-    out, progress = Path(out), progress or Progress()
+    out, shown = Path(out), progress or Progress()
+    progress = _WithoutNotes(shown)
     labelled, mosaic = out / "simulated-labelled.tif", out / "simulated-forest.tif"
     with os_errors(out):
         if not overwrite:
             refuse_occupied(out)
         out.mkdir(parents=True, exist_ok=True)
-        progress.note("These scenes are simulated. They show how cropwalk works, not how well")
+        shown.note("These scenes are simulated. They show how cropwalk works, not how well")
         progress.stage("Simulating a forest")
         sample, stand = forest(1920, 1280, seed=1), forest(3600, 2400, seed=2, damaged=0.08)
         sample.save(labelled)
@@ -76,7 +90,7 @@ def demo(
         training = fit(labelled, out / "model", minutes=minutes)
         fit = partial(fit, arch=BACKBONE)
     except MissingBackboneError:
-        progress.note("The pretrained backbone is out of reach, so the demo trains from scratch")
+        shown.note("The pretrained backbone is out of reach, so the demo trains from scratch")
         training = fit(labelled, out / "model", minutes=minutes, pretrained=False)
         fit = partial(fit, pretrained=False, steps=80)
     prediction = predict(training.folder, mosaic, out / "survey", overwrite=True, progress=progress)

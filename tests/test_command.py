@@ -49,6 +49,7 @@ def test_the_api_is_silent_sends_nothing_and_predicts_without_torch(
 def test_help_imports_nothing_heavy():
     run = command("--help", env=environment(PYTHONPROFILEIMPORTTIME=1))
     assert all(verb in run.stdout for verb in ("demo", "train", "predict", "evaluate", "fetch"))
+    assert "..." not in run.stdout.partition("Commands:")[2]
     assert "typer" in run.stderr
     assert "numpy" not in run.stderr
 

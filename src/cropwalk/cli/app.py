@@ -48,7 +48,8 @@ def _options(
 
 JOBS = lodging, stage, weeds, spray, wilt
 for verb in (demo, *JOBS, review, plots, thermal, check, train, evaluate, predict, fetch, study):
-    app.command(cls=SeveralSurfaces)(verb)
+    # Left to itself, the list of commands cuts a summary off at the end of its line.
+    app.command(cls=SeveralSurfaces, short_help=str(verb.__doc__).split(". ")[0].rstrip("."))(verb)
 
 
 def main() -> None:

@@ -109,7 +109,7 @@ def lodging(
     device: Device = None,
     **options: Any,
 ) -> None:
-    """`plots`, and each plot's lodging class or score."""
+    """A trial's plots, their traits, and each one's lodging type or score."""
     options |= {"min_confidence": min_confidence, "zones": zones, "crs": crs, "device": device}
     with running() as progress:
         result = cropwalk.lodging(model=model, **options, progress=progress)

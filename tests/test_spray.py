@@ -195,6 +195,7 @@ def test_spray_lists_the_missed_trees_and_those_it_could_not_see(
     page.goto((tmp_path / "out/report.html").as_uri())
     assert "12 trees: 2 to spray" in page.inner_text("h1")
     assert page.locator(".drawing circle").count() == 11
+    assert {*missed} <= {*page.locator(".drawing text").all_text_contents()}
 
 
 @pytest.mark.parametrize("header", ["image,tree,air_c", "image,tree,other", "image,a,b"])

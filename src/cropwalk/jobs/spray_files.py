@@ -35,6 +35,7 @@ from cropwalk.survey.classify import Classified
 HEAT_PX = 360
 HEAT_SPAN_C = 6
 MOST_CARDS, MOST_LISTED, MOST_DRAWN = 8, 500, 5000
+MOST_NAMED = 60
 COLOURS = {SPRAY: "#d7301f", LOOK: "#fdae3b", NONE: "#4c9a72", "": "#8a9690"}
 
 
@@ -145,7 +146,10 @@ def _dots(lon_lat: Array, columns: Mapping[str, Array]) -> dict[str, object] | N
         return None
     xy_m = lon_lat[rows] * 111_320 * (np.cos(np.radians(lon_lat[rows[0], 1])), -1)
     xy_m -= xy_m.min(axis=0)
-    return {"size_m": xy_m.max(axis=0).clip(5), "points": [*zip(rows, xy_m.round(2), strict=True)]}
+    points = [*zip(rows, xy_m.round(2), strict=True)]
+    named = {columns["tree"][i]: xy for i, xy in points if columns["action"][i] in (SPRAY, LOOK)}
+    size_m = xy_m.max(axis=0).clip(5)
+    return {"size_m": size_m, "points": points, "named": named if len(named) <= MOST_NAMED else {}}
 
 
 def write_findings(

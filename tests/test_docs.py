@@ -12,7 +12,7 @@ import openpyxl
 import pytest
 import shapely
 import typer
-from helpers import SMALL_BACKBONE, rows, write_photo
+from helpers import SMALL_BACKBONE, rows, write, write_photo
 from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
@@ -181,8 +181,42 @@ def test_the_readmes_steps_run(desk, model, mosaic, clean):
     shutil.copy(mosaic, "forest.tif")
     follow("README.md", "--steps", "2", model=model)
     assert len(rows(desk / "survey/results.csv")) == len(rows(clean.table)) > 0
+
+
+def test_the_readmes_give_the_same_commands_and_figures():
     english, chinese = (commands(tokens(path)) for path in PAGES[:2])
     assert chinese[: len(english)] == english
+    tables = (re.findall(r"^\|.*", path.read_text("utf-8"), re.M) for path in PAGES[:2])
+    english, chinese = (re.findall(r"\d[\d.]*", " ".join(lines)) for lines in tables)
+    assert english == chinese != []
+
+
+def test_the_detecting_pages_steps_run(desk, model, mosaic):
+    save_boxed_photos(desk / "photos", 10)
+    save_boxed_photos(desk / "other-flight", 20)
+    shutil.copy(mosaic, "forest.tif")
+    follow("docs/survey.md", "--steps", "2", model=model)
+    assert all((desk / name).is_file() for name in ("scores/scores.json", "survey/results.gpkg"))
+
+
+def test_the_classifying_pages_steps_run(desk):
+    season.labelled(desk / "photos", each=6)
+    other = season.labelled(desk / "other-field", each=2)
+    lines = [f"{p.relative_to(other).as_posix()},sun{p.stem}" for p in other.rglob("*.jpg")]
+    write(other / "metadata.csv", "\n".join(["image,weather", *lines]))
+    shutil.copytree(other / "heading", "new-photos")
+    follow("docs/classify.md")
+    assert "sun001" in (desk / "scores/scores.json").read_text("utf-8")
+    assert [row["label"] for row in rows(desk / "answers/results.csv")] == ["heading"] * 2
+
+
+def test_the_segmenting_pages_steps_run(desk):
+    season.masks(desk / "photos", each=2)
+    season.masks(desk / "other-field", each=1)
+    weeds.weedy_field(256, 256, 9, patches=2).save(desk / "field.tif")
+    follow("docs/segment.md", "--steps", "2")
+    assert {row["label"] for row in rows(desk / "cover/results.csv")} == {*season.CLASSES}
+    assert all((desk / name).is_file() for name in ("scores/scores.json", "cover/masks/field.tif"))
 
 
 def test_the_lodging_pages_steps_run(desk):

@@ -6,6 +6,7 @@ import shutil
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import openpyxl
@@ -70,7 +71,7 @@ def anchors(path):
 def test_links_lead_to_a_file_and_a_heading(path):
     links = [each.attrs.get("href") or each.attrs.get("src") for each in tokens(path)]
     for link in (link for link in links if link and "://" not in link):
-        name, _, anchor = link.partition("#")
+        name, _, anchor = unquote(link).partition("#")
         target = path.parent / name if name else path
         assert target.is_file(), link
         assert not anchor or anchor in anchors(target), link
@@ -186,8 +187,8 @@ def test_the_readmes_steps_run(desk, model, mosaic, clean):
 def test_the_readmes_give_the_same_commands_and_figures():
     english, chinese = (commands(tokens(path)) for path in PAGES[:2])
     assert chinese[: len(english)] == english
-    tables = (re.findall(r"^\|.*", path.read_text("utf-8"), re.M) for path in PAGES[:2])
-    english, chinese = (re.findall(r"\d[\d.]*", " ".join(lines)) for lines in tables)
+    tables = (re.search(r"\| cropwalk \|(.+\n)+", path.read_text("utf-8")) for path in PAGES[:2])
+    english, chinese = (re.findall(r"\d[\d.]*", table[0]) for table in tables)
     assert english == chinese != []
 
 

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -153,6 +154,8 @@ def test_the_demo_goes_on_from_scratch_and_says_so(tmp_path):
     assert jobs == ["lodging", "stage", "weeds", "spray", "wilt"]
     out = tmp_path / "cropwalk-demo"
     assert {row["image"] for row in rows(out / "survey/results.csv")} == {"simulated-forest.tif"}
+    found, truth = re.search(r"Trees: (.*) \(truly (.*)\)", run.stdout).groups()
+    assert [*map(int, found.split()[::2])] == pytest.approx([*map(int, truth.split()[::2])], 0.1)
     typed = rows(out / "lodging/survey/results.csv")
     assert sum(row["label"] == row["lodging"] for row in typed) > 0.6 * len(typed) > 50
     assert all(rows(out / job / "survey/results.csv") for job in ("stage", "weeds", "spray"))

@@ -27,6 +27,8 @@ from cropwalk.nets.weights import BACKBONE, MissingBackboneError
 from cropwalk.simulate import trial
 from cropwalk.simulate.forest import CLASSES, forest
 
+FOREST_STEPS = 200
+
 
 @dataclass(frozen=True)
 class Demo:
@@ -63,13 +65,14 @@ class _WithoutNotes(Progress):
 def demo(
     out: PathLike = "cropwalk-demo",
     *,
-    minutes: float = 0.6,
+    minutes: float | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Demo:
     """Run each of the five jobs in `out`: train on one simulated scene, and survey another.
 
-    The forest's model trains for `minutes`.
+    The forest's model trains for `minutes`. By default it takes a set number of steps instead, so
+    that a slow or busy computer gets as good a model.
     """
     out, shown = Path(out), progress or Progress()
     progress = _WithoutNotes(shown)
@@ -86,12 +89,13 @@ def demo(
         stand.save(mosaic)
 
     fit = partial(train, overwrite=True, progress=progress)
+    fit_forest = partial(fit, minutes=minutes, steps=None if minutes else FOREST_STEPS)
     try:
-        training = fit(labelled, out / "model", minutes=minutes)
+        training = fit_forest(labelled, out / "model")
         fit = partial(fit, arch=BACKBONE)
     except MissingBackboneError:
         shown.note("The pretrained backbone is out of reach, so the demo trains from scratch")
-        training = fit(labelled, out / "model", minutes=minutes, pretrained=False)
+        training = fit_forest(labelled, out / "model", pretrained=False)
         fit = partial(fit, pretrained=False, steps=80)
     prediction = predict(training.folder, mosaic, out / "survey", overwrite=True, progress=progress)
     truth = dict(zip(CLASSES, np.bincount(stand.trees.label).tolist(), strict=True))

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -49,6 +50,7 @@ def test_the_api_is_silent_sends_nothing_and_predicts_without_torch(
 def test_help_imports_nothing_heavy():
     run = command("--help", env=environment(PYTHONPROFILEIMPORTTIME=1))
     assert all(verb in run.stdout for verb in ("demo", "train", "predict", "evaluate", "fetch"))
+    assert "..." not in run.stdout.partition("Commands:")[2]
     assert "typer" in run.stderr
     assert "numpy" not in run.stderr
 
@@ -148,8 +150,12 @@ def test_the_demo_goes_on_from_scratch_and_says_so(tmp_path):
     run = command("demo", cwd=tmp_path)
     assert run.returncode == 0
     assert all(words in run.stdout for words in ("simulated", "from scratch", "report.html"))
+    jobs = [part.split()[0] for part in run.stdout.split("\n\n") if "report.html" in part]
+    assert jobs == ["lodging", "stage", "weeds", "spray", "wilt"]
     out = tmp_path / "cropwalk-demo"
     assert {row["image"] for row in rows(out / "survey/results.csv")} == {"simulated-forest.tif"}
+    found, truth = re.search(r"Trees: (.*) \(truly (.*)\)", run.stdout).groups()
+    assert [*map(int, found.split()[::2])] == pytest.approx([*map(int, truth.split()[::2])], 0.1)
     typed = rows(out / "lodging/survey/results.csv")
     assert sum(row["label"] == row["lodging"] for row in typed) > 0.6 * len(typed) > 50
     assert all(rows(out / job / "survey/results.csv") for job in ("stage", "weeds", "spray"))

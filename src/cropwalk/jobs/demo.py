@@ -27,6 +27,8 @@ from cropwalk.nets.weights import BACKBONE, MissingBackboneError
 from cropwalk.simulate import trial
 from cropwalk.simulate.forest import CLASSES, forest
 
+FOREST_STEPS = 200
+
 
 @dataclass(frozen=True)
 class Demo:
@@ -47,24 +49,39 @@ class Demo:
     spray: Spray
 
 
+class _WithoutNotes(Progress):
+    """Five jobs' assumptions would bury the demo's findings. Each report has its own."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    def stage(self, name: str) -> None:
+        self._shown.stage(name)
+
+    def update(self, share: float) -> None:
+        self._shown.update(share)
+
+
 def demo(
     out: PathLike = "cropwalk-demo",
     *,
-    minutes: float = 0.6,
+    minutes: float | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Demo:
     """Run each of the five jobs in `out`: train on one simulated scene, and survey another.
 
-    The forest's model trains for `minutes`.
+    The forest's model trains for `minutes`. By default it takes a set number of steps instead, so
+    that a slow or busy computer gets as good a model.
     """
-    out, progress = Path(out), progress or Progress()
+    out, shown = Path(out), progress or Progress()
+    progress = _WithoutNotes(shown)
     labelled, mosaic = out / "simulated-labelled.tif", out / "simulated-forest.tif"
     with os_errors(out):
         if not overwrite:
             refuse_occupied(out)
         out.mkdir(parents=True, exist_ok=True)
-        progress.note("These scenes are simulated. They show how cropwalk works, not how well")
+        shown.note("These scenes are simulated. They show how cropwalk works, not how well")
         progress.stage("Simulating a forest")
         sample, stand = forest(1920, 1280, seed=1), forest(3600, 2400, seed=2, damaged=0.08)
         sample.save(labelled)
@@ -72,12 +89,13 @@ def demo(
         stand.save(mosaic)
 
     fit = partial(train, overwrite=True, progress=progress)
+    fit_forest = partial(fit, minutes=minutes, steps=None if minutes else FOREST_STEPS)
     try:
-        training = fit(labelled, out / "model", minutes=minutes)
+        training = fit_forest(labelled, out / "model")
         fit = partial(fit, arch=BACKBONE)
     except MissingBackboneError:
-        progress.note("The pretrained backbone is out of reach, so the demo trains from scratch")
-        training = fit(labelled, out / "model", minutes=minutes, pretrained=False)
+        shown.note("The pretrained backbone is out of reach, so the demo trains from scratch")
+        training = fit_forest(labelled, out / "model", pretrained=False)
         fit = partial(fit, pretrained=False, steps=80)
     prediction = predict(training.folder, mosaic, out / "survey", overwrite=True, progress=progress)
     truth = dict(zip(CLASSES, np.bincount(stand.trees.label).tolist(), strict=True))

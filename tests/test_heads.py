@@ -123,6 +123,8 @@ def test_scores_by_hand_and_intervals_that_respect_groups():
     assert scores.intervals["accuracy"] == pytest.approx((0.72, 0.88), abs=0.02)
     assert with_intervals(tally, np.arange(100) // 20).intervals["accuracy"][0] <= 0.5
     assert not with_intervals(tally, said).intervals
+    flawless = with_intervals(AnswerTally(answers, answers.said), np.arange(100))
+    assert flawless.intervals["accuracy"] == pytest.approx((0.9638, 1), abs=1e-4)
 
 
 def test_iou_pools_the_pixels_of_all_images():

@@ -1,3 +1,4 @@
+import re
 import shutil
 import socket
 import sqlite3
@@ -381,7 +382,9 @@ def test_the_crews_list_follows_the_boxes(model, mosaic, tmp_path):
     assert (drawn["tree"], drawn["checked"]) == (str(len(before) + 1), "true")
     assert float(drawn["lon"]) == pytest.approx(15, abs=1e-4)
     assert (made.folder / "trees.gpx").read_text("utf-8").count("<wpt") == len(before)
-    assert "crew.html" in str(made)
+    sheet = (made.folder / "crew.html").read_text("utf-8")
+    assert re.findall(r'alt="Tree (\d+)"', sheet) == [row["tree"] for row in (*kept, drawn)]
+    assert "report.html" in str(made)
 
 
 def test_thermal_images_are_learnt_from_as_temperatures(learning, tmp_path):

@@ -31,11 +31,14 @@ def with_intervals(tally: Tallied, groups: Array, by: Sequence[str] | None = Non
         values = {key: np.array([d[key] for d in draws]) for key in draws[0] if key in SUMMARY}
         # Resampling inflates a calibration error, so an interval is stretched to hold its score.
         own = tally.overall(np.ones(len(group)))
-        extra["intervals"] = {
+        intervals = {
             key: tuple(np.sort([*np.nanpercentile(each, [2.5, 97.5]), own[key]])[::2].tolist())
             for key, each in values.items()
             if np.isnan(each).mean() < 0.5 and not np.isnan(own[key])
         }
+        # No resample of flawless answers has an error. The exact binomial bound stands in.
+        flawless = 0.025 ** (1 / len(group)), 1.0
+        extra["intervals"] = {k: flawless if v[0] == 1 else v for k, v in intervals.items()}
     if by is not None:
         keys = np.array(by)
         order = sorted({*by}, key=counted)

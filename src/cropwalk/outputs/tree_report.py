@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -46,22 +47,17 @@ def write_pages(
     rows = [dict(zip(columns, row, strict=True)) for row in values]
     pictured = [*range(min(count, MOST_PICTURES)), *range(count, len(trees))[:MOST_SHOWN]]
     close_ups, unplaced = _close_ups(census, pictured)
-    drawing = _drawing(census, rows) if census.outlines else None
-    shared = {
-        "card": card,
-        "log": log,
-        "pictures": close_ups,
-        "map": drawing,
-        "trees": rows[:count],
-    }
-    if count:
-        write_page(folder / "crew.html", "crew.html", **shared, grid=crs and CRS(crs).name)
+    write_sheet(folder, rows[:count], close_ups, crs, log)
     surest = sorted(range(min(count, MOST_PICTURES)), key=lambda i: -trees.confidence[i])
     half = MOST_SHOWN // 2
     write_page(
         folder / "report.html",
         "trees.html",
-        **shared,
+        card=card,
+        log=log,
+        pictures=close_ups,
+        map=_drawing(census, rows) if census.outlines else None,
+        trees=rows[:count],
         census=census,
         counts={k: int((trees.label[:count] == k).sum()) for k in wanted},
         ways=[
@@ -74,6 +70,23 @@ def write_pages(
         lost=int((census.owner < 0).sum()),
         **more,
     )
+
+
+def write_sheet(
+    folder: Path,
+    trees: Sequence[Mapping[str, Any]],
+    close_ups: Mapping[Any, CloseUp],
+    crs: str | None,
+    log: Log,
+) -> None:
+    """`crew.html`, if there are `trees`. The close-ups go by their numbers."""
+    if trees:
+        lon_lat = np.array([(tree["lon"], tree["lat"]) for tree in trees])
+        xy_m = (Frame(*lon_lat[0]).metres(lon_lat) * (1, -1)).round(1).tolist()
+        write_page(
+            folder / "crew.html", "crew.html", trees=trees, pictures=close_ups, xy_m=xy_m,
+            most=MOST_DRAWN, grid=crs and CRS(crs).name, log=log,
+        )  # fmt: skip
 
 
 def _close_ups(census: Census, wanted: Sequence[int]) -> tuple[dict[int, CloseUp], list[CloseUp]]:

@@ -2,21 +2,27 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cropwalk.core.errors import FileError
 from cropwalk.core.progress import Log
+from cropwalk.core.types import Boxes
 from cropwalk.flight.placing import Placing
 from cropwalk.outputs import gis
+from cropwalk.outputs.gallery import CloseUp, Picks, galleries
 from cropwalk.outputs.plot_files import layer_field
 from cropwalk.outputs.plot_table import Columns
 from cropwalk.outputs.table import write_table
 from cropwalk.outputs.tree_files import write_waypoints
+from cropwalk.outputs.tree_report import MOST_PICTURES, write_sheet
 from cropwalk.reviewing.findings import read_table
 from cropwalk.reviewing.merge import NO_ROW, Checked, Placed
 from cropwalk.reviewing.results import Results
+from cropwalk.survey.found import Found
 
 Tree = dict[str, Any]
 OURS = ("checked", "model_label")
@@ -44,9 +50,28 @@ def _drawn(results: Results, boxes: Sequence[Placed], log: Log) -> Iterator[Tree
             continue
         lon, lat = lon_lat[0].round(8).tolist()
         tree = {"label": each.mark.label, "confidence": 1.0, "lon": lon, "lat": lat}
-        tree |= {"error_m": np.ceil(error_m[0] * 10) / 10, "photos": each.image, "seen": 1}
+        tree |= {"error_m": None if np.isnan(error_m[0]) else np.ceil(error_m[0] * 10) / 10}
+        tree |= {"photos": each.image, "seen": 1, "box": (each.image, each.shape_px)}
         yield tree | {"placed_by": "drawn", "checked": True}
     log.note("Drawn boxes that can't be placed, and so are not on the list of trees", lost)
+
+
+def _close_ups(results: Results, trees: Sequence[Tree]) -> dict[object, CloseUp]:
+    """Of each tree's `box`, where its image is still there."""
+    found: list[Found] = []
+    index: dict[str, int] = {}
+    picks, known = {}, results.card.classes if results.card else ()
+    classes = [*dict.fromkeys([*known, *(tree["label"] for tree in trees)])]
+    for tree in trees[:MOST_PICTURES]:
+        name, box_px = tree["box"]
+        with suppress(FileError):
+            if name not in index:
+                scene, shown = results.images.scene(name), results.images.shown(name)
+                index[name] = len(found)
+                found.append(Found(scene, shown, Boxes.of(), []))
+            box = Boxes.of(box_px, [classes.index(tree["label"])])
+            picks[tree["tree"]] = Picks(box, np.array([index[name]]))
+    return {number: made[0] for number, made in galleries(found, picks).items() if made}
 
 
 def write_trees(
@@ -56,7 +81,8 @@ def write_trees(
     names, listed = _rows(results.folder / "results.csv")
     doubtful, owners = _rows(results.folder / "doubtful.csv")[1], results.findings.columns["tree"]
     struck = {each.row for each in checked.marks if each.mark.is_dropped} | {*checked.overruled}
-    standing = {tree for row, tree in enumerate(owners) if row not in struck}
+    findings, by_confidence = results.findings, np.argsort(results.findings.column("confidence"))
+    standing = {owners[row]: row for row in by_confidence.tolist() if row not in struck}
     votes: dict[object, Counter[str | None]] = defaultdict(Counter)
     for each in reversed(checked.labelled):
         if each.row != NO_ROW:
@@ -65,6 +91,8 @@ def write_trees(
     trees += [tree for tree in doubtful if tree["tree"] in votes]
     for tree in trees:
         tree |= {"checked": tree["tree"] in votes, "model_label": tree["label"]}
+        row = standing[tree["tree"]]
+        tree["box"] = findings.columns["image"][row], findings.shapes[row]
         if tree["checked"]:
             tree |= {"label": votes[tree["tree"]].most_common(1)[0][0], "confidence": 1.0}
     drawn = _drawn(results, [each for each in checked.labelled if each.row == NO_ROW], log)
@@ -82,4 +110,6 @@ def write_trees(
     fields = {name: layer_field(cells) for name, cells in columns.items()}
     gis.write_points(folder / "results.gpkg", lon_lat, fields, crs)
     write_waypoints(folder, columns, columns["label"])
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    write_sheet(folder, rows, _close_ups(results, trees), crs, Log())
     log.note(f"The list has {len(trees):,} trees; the run's had {len(listed):,}")

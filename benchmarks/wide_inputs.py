@@ -98,9 +98,9 @@ MAKERS = {
     "soy": lambda folder, count: linked(folder, sorted(data.glob("soy-weeds/*/*.jpg")), count),
     "field": weeds.make,
     "trial": lambda path, plots: trial([3.7] * (plots // 50), 50, degrees=3).save(path, 0.02),
-    "flight": lambda folder, photos: Flight(
-        strips=photos // 25, shots=25, size_px=(600, 400), crown_m=10
-    ).fly(folder),
+    "flight": lambda folder, photos: list(
+        Flight(strips=photos // 25, shots=25, size_px=(600, 400), crown_m=10).fly(folder)
+    ),
 }
 
 if __name__ == "__main__":

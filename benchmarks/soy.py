@@ -10,8 +10,11 @@ from common import PEER_SCRIPT, parser, show, timed
 from PIL import Image
 
 import cropwalk
+from cropwalk.api.survey_options import SurveyOptions
+from cropwalk.api.surveying import surveying
 from cropwalk.core.progress import Log
 from cropwalk.labels.dataset import Reading, read_dataset
+from cropwalk.models.folder import Model
 
 STAGES = "stage 1", "stage 2", "stage 3"
 arguments = parser(__doc__)
@@ -128,16 +131,22 @@ def peers():
 
 
 def peaks():
-    """From each photo's list of species alone. Chance is that weed's share of the photo."""
+    """From each photo's list of species alone, for each weed that a photo has, named or not.
+
+    Chance is that weed's share of the photo.
+    """
     settings = {"task": "classify", "arch": "enhanced-attention", "minutes": options.minutes}
     model = trained(data, "peaks", **settings)
-    found = cropwalk.weeds(data / "test", work / "peaks-out", model=model, crop=soy, overwrite=True)
-    hits, chances = [], []
+    loaded, out = Model.load(model), work / "peaks-out"
+    with surveying(loaded, data / "test", out, SurveyOptions(overwrite=True), Log()) as survey:
+        found = survey.classified()
+    rows, hits, chances = [scene.path.name for scene in found.scenes], [], []
     for item in (item for item in masks.items if item.split == "test"):
-        mask = _whole(item)
-        for name, (x, y) in found.places[item.scene.path.name].items():
+        mask, row = _whole(item), rows.index(item.scene.path.name)
+        for k, name in enumerate(loaded.card.classes):
             if name != soy and (is_weed := mask == masks.classes.index(name)).any():
-                hits.append(is_weed[int(y), int(x)])
+                x, y = found.peak(row, k).astype(int)
+                hits.append(is_weed[y, x])
                 chances.append(is_weed.mean())
     show(peaks=len(hits), in_the_weed=float(np.mean(hits)), by_chance=float(np.mean(chances)))
 

@@ -90,7 +90,7 @@ def _platt(scores: Array, truth: Array) -> Link:
         slope = np.concatenate([(error * scores).mean(axis=0), error.mean(axis=0)])
         return float((np.logaddexp(0, logits) - target * logits).sum() / len(truth)), slope
 
-    floors = np.repeat([0, -np.inf], classes)
+    floors = np.repeat([0.01, -np.inf], classes)  # With no slope, a class's map would be flat.
     slope, shift = np.split(_least(cost, np.repeat([1.0, 0.0], classes), floors), 2)
     logits = scores * slope + shift
     return Link(

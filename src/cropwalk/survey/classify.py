@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 
+import cv2
 import numpy as np
 
 from cropwalk.core.card import Framing
@@ -27,6 +28,8 @@ from cropwalk.survey.sweep import as_given
 
 UNIT_PHOTOS = 32
 """How many a cluster's worker takes at once."""
+PEAK_BLUR = 1 / 14
+"""As a share of a map's side. The single cells of a fine map are mostly noise."""
 
 
 class Looking:
@@ -91,16 +94,17 @@ class Classified:
     framing: Framing
     maps: list[Array]
 
-    def places(self, row: int) -> dict[int, Array]:
-        """For each class that an image is said to show, the pixel where its evidence peaks."""
-        size, maps = np.array(self.scenes[row].rect[2:]), self.maps[row]
+    def peak(self, row: int, k: int) -> Array:
+        """The pixel of an image where the evidence for a class peaks."""
+        size, heat = np.array(self.scenes[row].rect[2:]), self.maps[row][k % len(self.maps[row])]
         width, height = np.ceil(size * min(KEPT_PX / np.sqrt(size.prod()), 1)).astype(int).tolist()
-        places = {}
-        for k in np.flatnonzero(self.answers.said[row]).tolist():
-            heat = unframed(maps[k % len(maps)], height, width, self.framing)
-            y, x = divmod(int(heat.argmax()), width)
-            places[k] = (np.array([x, y]) + 0.5) * size / (width, height)
-        return places
+        heat = cv2.GaussianBlur(heat, (0, 0), PEAK_BLUR * np.sqrt(heat.size))
+        y, x = divmod(int(unframed(heat, height, width, self.framing).argmax()), width)
+        return np.asarray((np.array([x, y]) + 0.5) * size / (width, height))
+
+    def places(self, row: int) -> dict[int, Array]:
+        """The peak of each class that an image is said to show."""
+        return {k: self.peak(row, k) for k in np.flatnonzero(self.answers.said[row]).tolist()}
 
 
 def classify(

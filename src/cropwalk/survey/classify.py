@@ -98,7 +98,9 @@ class Classified:
         """The pixel of an image where the evidence for a class peaks."""
         size, heat = np.array(self.scenes[row].rect[2:]), self.maps[row][k % len(self.maps[row])]
         width, height = np.ceil(size * min(KEPT_PX / np.sqrt(size.prod()), 1)).astype(int).tolist()
-        heat = cv2.GaussianBlur(heat, (0, 0), PEAK_BLUR * np.sqrt(heat.size))
+        # A mirrored border would draw peaks to the edge.
+        blur, border = PEAK_BLUR * np.sqrt(heat.size), cv2.BORDER_CONSTANT
+        heat = cv2.GaussianBlur(heat - heat.mean(), (0, 0), blur, borderType=border)
         y, x = divmod(int(unframed(heat, height, width, self.framing).argmax()), width)
         return np.asarray((np.array([x, y]) + 0.5) * size / (width, height))
 

@@ -40,7 +40,7 @@ CASES = {
     "lodging": ("lodging", "trial", (500, 5000), {"model": SMALL}),
     "stage": ("stage", "soy", (100, 1000), {"model": SMALL}),
     "weeds": ("weeds", "field", (2, 6), {"model": "model-weeds", **SPOT}),
-    "spray": ("spray", "canopies", (300, 3000), {"model": "model-spray"}),
+    "spray": ("spray", "canopies", (300, 3000), {"model": "model-spray", "air": 28}),
     "wilt, mosaic": ("wilt", "jpeg", AREAS, {"model": LARCH, "classes": "high-damage"}),
     "wilt, flight": ("wilt", "flight", (75, 700), {"model": "model-forest"}),
 }

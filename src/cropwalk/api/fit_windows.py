@@ -60,7 +60,8 @@ class Fitting:
             (inner := folder / SCREEN_FOLDER).mkdir()
             (inner / CARD_FILE).write_text(self._saved(screen, inner).to_json(), "utf-8")
             run = partial(running.run, screen.fit.net)
-            write_screened(inner, run, screen.net.stride_px, setup.stores[1], main.task)
+            sizes_px = screen.net.stride_px, main.net.window_px
+            write_screened(inner, run, *sizes_px, setup.stores[1], main.task)
             return card.model_copy(update={"has_screen": True})
 
         return save

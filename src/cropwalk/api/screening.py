@@ -11,7 +11,7 @@ from cropwalk.core.progress import Log
 from cropwalk.models.folder import Model
 from cropwalk.models.runtime import Runtime
 from cropwalk.survey.classify import Looking
-from cropwalk.survey.screen import LEAST_OBJECTS, WindowScreen
+from cropwalk.survey.screen import WindowScreen
 from cropwalk.survey.sorting import Sorter, passing
 
 LEAST_PX = 1_000_000
@@ -57,11 +57,8 @@ class Screening:
         if not self.own or (area_px < LEAST_PX and not is_asked):
             return None
         screen = WindowScreen.of(self.own, start(self.own), wanted)
-        if screen.objects < LEAST_OBJECTS and not is_asked:
-            log.note(
-                f"The model's screen is off: it was set on only {screen.objects} validation "
-                "objects. --screen on makes the survey quicker, and may miss more"
-            )
+        if screen.flaw and not is_asked:
+            log.note(f"The model's screen is off: {screen.flaw}. --screen on uses it")
             return None
         return screen
 

@@ -18,6 +18,9 @@ from cropwalk.survey.stream import Window
 RECALL = 0.99
 LEAST_OBJECTS = 20
 """With fewer validation objects than this, a screen is used only when it is asked for."""
+LEAST_SKIPPED, LEAST_WINDOWS = 0.2, 10
+"""A screen costs about a seventh of the search, so it must skip this share of the empty windows.
+It takes so many of those in validation to tell."""
 
 
 def threshold_for(scores: Array) -> float:
@@ -39,17 +42,32 @@ class WindowScreen:
     least: float
     objects: int
     recall: float
+    skips: Array
+    """For each validation window with none of the wanted objects, whether it is skipped."""
 
     @classmethod
     def of(cls, screen: Model, runtime: Runtime, wanted: Sequence[int]) -> "WindowScreen":
         try:
             held = load((path := screen.folder / SCREENED_FILE).read_bytes())
             scores = held["scores"][np.isin(held["label"], wanted)][:, wanted].sum(axis=1)
+            empty = held["peaks"][~held["counts"][:, wanted].any(axis=1)][:, wanted].max(axis=1)
         except (SafetensorError, LookupError) as error:
             raise FileError(path, "is damaged. Restore it, or use --screen off.") from error
         least = threshold_for(scores)
         recall = float((scores >= least).mean()) if len(scores) else 1
-        return cls(runtime, screen.card.stride_px, [*wanted], least, len(scores), recall)
+        stride_px = screen.card.stride_px
+        return cls(runtime, stride_px, [*wanted], least, len(scores), recall, empty < least)
+
+    @property
+    def flaw(self) -> str | None:
+        """Why it is off unless it is asked for."""
+        if self.objects < LEAST_OBJECTS:
+            return f"it was set on only {self.objects} validation objects, so it may miss more"
+        if len(self.skips) >= LEAST_WINDOWS and self.skips.mean() < LEAST_SKIPPED:
+            return (
+                f"it skipped only {self.skips.sum()} of {len(self.skips)} empty validation windows"
+            )
+        return None
 
     @property
     def words(self) -> str:

@@ -208,7 +208,10 @@ def test_any_legend_gives_names_or_a_message(tmp_path_factory, text):
 def test_decoding_is_the_argmax_of_each_pixel(classes, stride, seed):
     logits = np.random.default_rng(seed).normal(size=(3, stride, 5, stride, classes))
     raw = logits.transpose(0, 2, 1, 3, 4).reshape(3, 5, -1)
-    assert (masks.decode(raw, stride) == logits.argmax(axis=4).reshape(3 * stride, -1)).all()
+    said, doubted = masks.decode(raw, stride, [0])
+    assert (said == logits.argmax(axis=4).reshape(3 * stride, -1)).all()
+    is_likely = 3 * np.exp(logits[..., 0]) > np.exp(logits).max(axis=4)
+    assert (doubted == is_likely.reshape(3 * stride, -1)).all()
 
 
 def test_imagery_is_reduced_only_as_far_as_its_thinnest_class_allows():

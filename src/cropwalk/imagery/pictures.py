@@ -26,8 +26,10 @@ def overview_zoom(scene: Scene) -> float:
 
 def in_8_bits(pixels: Array) -> Array:
     """The first three bands."""
-    rgb = pixels[..., :3]
-    return rgb if rgb.dtype == np.uint8 else rgb.clip(0, 255).round().astype(np.uint8)
+    if pixels.dtype != np.uint8:  # OpenCV rounds and clips in one pass.
+        rows = pixels.reshape(len(pixels), -1)
+        pixels = cv2.addWeighted(rows, 1, rows, 0, 0, dtype=cv2.CV_8U).reshape(pixels.shape)
+    return cv2.merge(cv2.split(pixels)[:3]) if pixels.shape[2] > 3 else pixels
 
 
 def shown(patch: Patch) -> Array:

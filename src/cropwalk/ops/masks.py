@@ -1,26 +1,35 @@
 """Masks of class indices: decoding, resampling and counting."""
 
+import math
+from collections.abc import Sequence
+from functools import reduce
+
 import cv2
 import numpy as np
 
 from cropwalk.core.types import Array
 
+DOUBT = 3
+"""A class is doubted where it is at least a third as likely as the likeliest."""
 
-def decode(raw: Array, stride_px: int) -> Array:
-    """Each pixel's likeliest class, as uint8. Far quicker than `argmax`.
+
+def decode(raw: Array, stride_px: int, watched: Sequence[int] = ()) -> Array:
+    """Planes of uint8: each pixel's likeliest class, and whether any `watched` class is doubted.
 
     A cell of the (h, w, stride * stride * classes) output holds its pixels' logits, row by row.
+    This is far quicker than `argmax`.
     """
     height, width, _ = raw.shape
-    logits = raw.reshape(height * width * stride_px**2, -1)
-    best, classes = logits[:, 0], np.zeros(len(logits), np.uint8)
-    for k in range(1, logits.shape[1]):
-        np.maximum(classes, (logits[:, k] > best).view(np.uint8) * np.uint8(k), out=classes)
-        best = np.maximum(best, logits[:, k]) if k + 1 < logits.shape[1] else best
-    runs = classes.view(f"u{stride_px}").reshape(height, width, stride_px)
-    return (
-        np.ascontiguousarray(runs.transpose(0, 2, 1)).view(np.uint8).reshape(height * stride_px, -1)
-    )
+    logits = cv2.transpose(raw.reshape(height * width * stride_px**2, -1))
+    planes = np.zeros((1 + bool(watched), logits.shape[1]), np.uint8)
+    best = logits[0].copy()
+    for k in range(1, len(logits)):
+        np.maximum(planes[0], (logits[k] > best).view(np.uint8) * np.uint8(k), out=planes[0])
+        np.maximum(best, logits[k], out=best)
+    if watched:
+        planes[1] = reduce(np.maximum, (logits[k] for k in watched)) + math.log(DOUBT) > best
+    runs = planes.view(f"u{stride_px}").reshape(-1, height, width, stride_px).swapaxes(2, 3)
+    return np.ascontiguousarray(runs).view(np.uint8).reshape(len(planes), height * stride_px, -1)
 
 
 def under(start: int, end: int, scale: float, count: int) -> Array:

@@ -89,7 +89,6 @@ def picture_and_mask(each: "Segmented", side_px: int) -> tuple[Array, Array]:
 def tinted(photo: Array, mask: Array, classes: Sequence[int] = range(UNKNOWN)) -> Array:
     """In the colours of these `classes`, where a mask of any size has them."""
     mask = cv2.resize(mask, photo.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    mask = mask.astype(np.uint8, copy=False)
     mixed = cv2.addWeighted(photo, 0.4, cv2.applyColorMap(mask, MASK_PALETTE[:, None]), 0.6, 0)
     is_tinted = np.isin(np.arange(256), classes).view(np.uint8)
     return cv2.copyTo(mixed, cv2.LUT(mask, is_tinted), photo.copy())

@@ -9,6 +9,7 @@ import shapely
 from PIL import Image
 from rasterio.windows import Window
 
+from cropwalk.core.threads import ordered_map
 from cropwalk.core.types import UNKNOWN, Array
 from cropwalk.imagery.place import WGS84
 from cropwalk.ops.masks import histogram
@@ -61,7 +62,7 @@ def write_masks(
     scenes = [each.scene for each in surveyed]
     names = mirrored_names("masks", scenes, [*map(mask_suffix, scenes)])
     pairs = zip(names, surveyed, strict=True)
-    pixels = np.array([_write_mask(folder / name, each, classes) for name, each in pairs])
+    pixels = np.array([*ordered_map(lambda p: _write_mask(folder / p[0], p[1], classes), pairs, 2)])
     return Cover(names, pixels, pixels * pixel_m2[:, None])
 
 

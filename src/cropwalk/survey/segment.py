@@ -1,6 +1,5 @@
 """A segmenter over many scenes. A mask is kept as compressed strips, and is never whole."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,8 +17,10 @@ from cropwalk.survey.stream import Job, Window
 from cropwalk.survey.sweep import sweep
 
 BLOCK_ROWS = 256
-DOUBTED = 256
-"""Added to the class of a pixel for which a watched class is at least a third as likely."""
+CLASSES, DOUBTS = 0, 1
+"""A strip's planes. Only a survey that watched classes has the second."""
+_PACK_BITS = cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_PACKBITS
+"""On masks it is four times as quick as PNG."""
 _HEADER = 4 * 8
 """A stored strip begins with four float64: the scale across and down, its bottom, the image's."""
 
@@ -32,26 +33,23 @@ class Segmented:
     rendering: Rendering
     journal: Journal
 
-    def _rows(self, step: int) -> Iterator[Array]:
+    def _rows(self, step: int, plane: int) -> Iterator[Array]:
         """The mask from the top down, in runs of rows of any length."""
         width, height = (-(-side // step) for side in self.scene.rect[2:])
         for stored in self.journal.parts(self.scene.name):
             across, down, bottom, last = stored[:_HEADER].view(np.float64) * (step, step, 1, 1)
-            strip = np.asarray(cv2.imdecode(stored[_HEADER:], cv2.IMREAD_UNCHANGED))
+            pages = plane, plane + 1
+            (strip,) = cv2.imdecodemulti(stored[_HEADER:], cv2.IMREAD_UNCHANGED, None, pages)[1]
             rows = masks.under(0, height, down, int(last)) - (int(bottom) - len(strip))
             rows = rows[(rows >= 0) & (rows < len(strip))]
             columns = slice(None) if across == 1 else masks.under(0, width, across, strip.shape[1])
             for start in range(0, len(rows), BLOCK_ROWS):
                 yield strip[rows[start : start + BLOCK_ROWS]][:, columns]
 
-    def blocks(self, step: int = 1) -> Iterator[tuple[Rect, Array]]:
+    def blocks(self, step: int = 1, plane: int = CLASSES) -> Iterator[tuple[Rect, Array]]:
         """The mask in blocks of `BLOCK_ROWS`: on the scene's own pixels, or on every `step`th."""
-        return ((rect, block.astype(np.uint8, copy=False)) for rect, block in self.doubted(step))
-
-    def doubted(self, step: int = 1) -> Iterator[tuple[Rect, Array]]:
-        """The same, with `DOUBTED` where classes were watched."""
         top, held = 0, None
-        for rows in self._rows(step):
+        for rows in self._rows(step, plane):
             held = rows if held is None else np.vstack([held, rows])
             if len(held) > BLOCK_ROWS:
                 yield Rect(0, top, held.shape[1], top + BLOCK_ROWS), held[:BLOCK_ROWS]
@@ -72,24 +70,19 @@ def segment(
 
     def answer(window: Window, patch: Patch) -> Array:
         core = window.core.within(window.rect)
+        blank = np.array([UNKNOWN, 0], np.uint8)[: 1 + bool(watched), None, None]
         if patch.valid is not None and not patch.valid[core].any():
-            return np.full(patch.valid[core].shape, UNKNOWN, np.uint8)
+            return np.tile(blank, patch.valid[core].shape)
         raw = runtime.run(patch.pixels, window.is_one_of_many)
-        found = masks.decode(raw, stride_px)[core]
-        if watched:
-            is_watched = np.isin(np.arange(raw.shape[2] // stride_px**2), watched)
-            favour = np.tile(is_watched * np.float32(math.log(3)), stride_px**2)
-            favoured = masks.decode(raw + favour, stride_px)[core]
-            found = found + (is_watched * np.uint16(DOUBTED))[favoured]
-        return (
-            found if patch.valid is None else np.where(patch.valid[core], found, np.uint8(UNKNOWN))
-        )
+        found = masks.decode(raw, stride_px, watched)[:, *core]
+        return found if patch.valid is None else np.where(patch.valid[core], found, blank)
 
     def join(window: Window, cores: list[Array]) -> Array:
         header = np.array([*window.scale, window.core.y1, window.image.y1], np.float64).view(
             np.uint8
         )
-        return np.append(header, cv2.imencode(".png", np.hstack(cores))[1])
+        planes = [*np.concatenate(cores, axis=2)]
+        return np.append(header, cv2.imencodemulti(".tiff", planes, _PACK_BITS)[1])
 
     whole = sweep(jobs, answer, join, runtime, journal, log)
     return [Segmented(job.scene, job.rendering, journal) for job in whole]

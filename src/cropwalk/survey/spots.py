@@ -8,7 +8,7 @@ import numpy as np
 from cropwalk.core.types import Array
 from cropwalk.ops.scanlines import square_sums
 from cropwalk.survey.found import Found
-from cropwalk.survey.segment import DOUBTED, Segmented
+from cropwalk.survey.segment import DOUBTS, Segmented
 from cropwalk.survey.spot_cells import DOUBTFUL, WEED
 
 BATCH_BOXES = 2000
@@ -44,13 +44,13 @@ def in_mask(
     weeds: Sequence[int], each: Segmented, step_px: int, least_px2: float
 ) -> Iterator[tuple[int, Array]]:
     """The mask was made with the `weeds` watched, so that their own pixels are doubted too."""
-    for rect, block in each.doubted():
-        doubted = block >= DOUBTED
+    for (rect, block), (_, doubts) in zip(each.blocks(), each.blocks(1, DOUBTS), strict=True):
+        doubted = doubts > 0
         if least_px2:
             doubted = _without_specks(doubted, least_px2)
         if not doubted.any():
             continue
-        is_weed = np.logical_or.reduce([block == k + DOUBTED for k in weeds])
+        is_weed = np.logical_or.reduce([block == k for k in weeds])
         weedy, any_doubt = (
             square_sums(flags, step_px) > 0 for flags in (doubted & is_weed, doubted)
         )

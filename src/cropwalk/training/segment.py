@@ -37,8 +37,8 @@ class Segmentation(Windowed):
     def validate(self, run: Callable[[Array], Array]) -> tuple[float, Scores]:
         tiles, counts = self._validation, defaultdict[str, Array](lambda: np.zeros((), int))
         for index, rect in enumerate(tiles.rects):
-            said = masks.decode(run(tiles.padded(index)), self._net.stride_px)[rect.within(rect)]
-            pairs = masks.confusion(tiles.mask(index), said, len(self._classes))
+            (said,) = masks.decode(run(tiles.padded(index)), self._net.stride_px)
+            pairs = masks.confusion(tiles.mask(index), said[rect.within(rect)], len(self._classes))
             counts[tiles.images[index]] = counts[tiles.images[index]] + pairs
         scores = MaskTally([*counts.values()], self._classes).scores()
         return scores.miou or 0, scores

@@ -107,10 +107,13 @@ def test_nothing_is_found_where_there_is_no_data(model, stand, clean, tmp_path):
 
 def test_each_pixel_is_read_once(model, tmp_path, monkeypatch):
     path = write_raster(tmp_path / "a.tif", np.full((2100, 2100, 3), 60, np.uint8), tiled=True)
-    read, areas = Raster._read, []
-    monkeypatch.setattr(
-        Raster, "_read", lambda *a: areas.append(a[2].width * a[2].height) or read(*a)
-    )
+    reader, areas = Raster._reader, []
+
+    def counting(*arguments):
+        read = reader(*arguments)
+        return lambda rect: areas.append(rect.area) or read(rect)
+
+    monkeypatch.setattr(Raster, "_reader", counting)
     result = cropwalk.predict(model, path, tmp_path / "out", window=500)
     assert sum(areas) == 2100**2
 

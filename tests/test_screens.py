@@ -44,7 +44,7 @@ def test_the_own_screen_skips_most_windows_and_loses_no_tree(model, sparse, tmp_
     screened = with_card(model, tmp_path / "m", has_screen=True, window_px=128)
     shutil.copytree(model, screened / "screen")
     held = {"label": np.arange(200) % 2, "scores": np.tile(np.eye(2) * 0.3, (100, 1))}
-    held |= {"peaks": np.zeros((10, 2)), "counts": np.zeros((10, 2), int)}
+    held |= {"peaks": np.zeros((30, 2)), "counts": np.zeros((30, 2), int)}
     save_file(held, screened / "screen/screened.safetensors")
     alone = cropwalk.predict(screened, sparse, tmp_path / "alone", screen="off")
     behind = cropwalk.predict(screened, sparse, tmp_path / "behind")
@@ -55,9 +55,9 @@ def test_the_own_screen_skips_most_windows_and_loses_no_tree(model, sparse, tmp_
     assert one_class.counts == {"dead": alone.counts["dead"]}
     assert skipped_share(one_class) > skipped_share(behind)
 
-    save_file(held | {"peaks": np.ones((10, 2))}, screened / "screen/screened.safetensors")
+    save_file(held | {"peaks": np.ones((30, 2))}, screened / "screen/screened.safetensors")
     idle = cropwalk.predict(screened, sparse, tmp_path / "idle")
-    assert "screen is off: it skipped only 0 of 10 empty" in " ".join(idle.notes)
+    assert "screen is off: it skipped only 0 of 30 empty" in " ".join(idle.notes)
     with pytest.raises(cropwalk.CropwalkError, match="has no screen"):
         cropwalk.predict(model, sparse, tmp_path / "none", screen="on")
 

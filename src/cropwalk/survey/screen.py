@@ -18,7 +18,7 @@ from cropwalk.survey.stream import Window
 RECALL = 0.99
 LEAST_OBJECTS = 20
 """With fewer validation objects than this, a screen is used only when it is asked for."""
-LEAST_SKIPPED, LEAST_WINDOWS = 0.2, 10
+LEAST_SKIPPED, LEAST_WINDOWS = 0.2, 30
 """A screen costs about a seventh of the search, so it must skip this share of the empty windows.
 It takes so many of those in validation to tell."""
 

@@ -21,7 +21,7 @@ from cropwalk.labels.split import hold_out, without_copies
 from cropwalk.labels.tiles import cut_tiles
 from cropwalk.nets import architectures
 from cropwalk.ops.scale import mask_scale, working_scale
-from cropwalk.survey.matching import resampling
+from cropwalk.survey.matching import resampling, usual_gsd_m
 
 COMPARING_SHARE = 0.1
 """Looking for copies stops when this much of a budget in minutes has gone."""
@@ -69,9 +69,8 @@ def _choose_renderings(
     scenes = [item.scene for item in items]
     bands = setup.shared_bands(scenes)
     own_m = [(gsd, gsd) if gsd else scene.gsd_m for scene in scenes]
-    known = sorted(min(sides) for sides in own_m if sides)
-    gsd_m = known[len(known) // 2] if known else None
-    if known and len(known) < len(scenes):
+    gsd_m = usual_gsd_m(own_m)
+    if any(own_m) and not all(own_m):
         setup.log.note(
             f"Images of unknown ground resolution are taken to be at the others' {gsd_m:.3g} m"
         )

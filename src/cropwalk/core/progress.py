@@ -23,6 +23,19 @@ class Progress:
         """Something that the user should know, such as an assumption that was made."""
 
 
+class WithoutNotes(Progress):
+    """Passes on the progress of a part of the work, but not its notes."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    def stage(self, name: str) -> None:
+        self._shown.stage(name)
+
+    def update(self, share: float) -> None:
+        self._shown.update(share)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     """What every verb's result carries: its notes, and the files that it could not use."""

@@ -14,7 +14,7 @@ from cropwalk.api.predict import predict
 from cropwalk.api.results import Prediction
 from cropwalk.api.train import Training, train
 from cropwalk.core.folders import os_errors, refuse_occupied
-from cropwalk.core.progress import Progress
+from cropwalk.core.progress import Progress, WithoutNotes
 from cropwalk.jobs.demo_spray import demo_spray
 from cropwalk.jobs.demo_stage import demo_stage
 from cropwalk.jobs.demo_weeds import demo_weeds
@@ -49,19 +49,6 @@ class Demo:
     spray: Spray
 
 
-class _WithoutNotes(Progress):
-    """Five jobs' assumptions would bury the demo's findings. Each report has its own."""
-
-    def __init__(self, shown: Progress) -> None:
-        self._shown = shown
-
-    def stage(self, name: str) -> None:
-        self._shown.stage(name)
-
-    def update(self, share: float) -> None:
-        self._shown.update(share)
-
-
 def demo(
     out: PathLike = "cropwalk-demo",
     *,
@@ -75,7 +62,7 @@ def demo(
     that a slow or busy computer gets as good a model.
     """
     out, shown = Path(out), progress or Progress()
-    progress = _WithoutNotes(shown)
+    progress = WithoutNotes(shown)  # They would bury the findings, and each report has its own.
     labelled, mosaic = out / "simulated-labelled.tif", out / "simulated-forest.tif"
     with os_errors(out):
         if not overwrite:

@@ -62,7 +62,7 @@ def write_layer(
             encoding="UTF-8",
             dataset_options=options,
         )
-        if not _is_whole(path.resolve(), layer, wkb, len(columns)):
+        if not _is_whole(path, layer, wkb, len(columns)):
             raise DataLayerError("it is cut short")
     except (DataSourceError, DataLayerError) as error:
         cause = str(error).rpartition("failed: ")[2]  # Without the SQL that comes before it.

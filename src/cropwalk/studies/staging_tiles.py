@@ -19,7 +19,7 @@ from cropwalk.ops.scale import working_scale
 from cropwalk.ops.windows import grid
 from cropwalk.outputs.table import write_table
 from cropwalk.studies.staging import Source, own_test
-from cropwalk.survey.matching import resampling
+from cropwalk.survey.matching import resampling, usual_gsd_m
 
 LEVELS = "diseased", "healthy", "other"
 MOST_WINDOWS = 300
@@ -43,8 +43,7 @@ def stage_tiles(source: Source, folder: Path, diseased: Collection[int] | None, 
         regions, held_out = hold_out(dataset.items, grouping)
     rows = {item.scene.name: row for row, item in enumerate(dataset.items)}
     scale = window_px = 1.0
-    known = sorted(min(item.scene.gsd_m) for item in dataset.items if item.scene.gsd_m)
-    gsd_m = known[len(known) // 2] if known else None
+    gsd_m = usual_gsd_m([item.scene.gsd_m for item in dataset.items])
     to_usual = {i.scene.name: resampling(i.scene, i.scene.gsd_m, gsd_m) for i in dataset.items}
     if dataset.task == "detect":
         sizes_px = np.vstack([i.boxes.size_px * to_usual[i.scene.name] for i in dataset.items])

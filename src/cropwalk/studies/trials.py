@@ -14,7 +14,7 @@ import numpy as np
 from cropwalk.api.evaluate import evaluate
 from cropwalk.api.train import train
 from cropwalk.core.card import Calibration
-from cropwalk.core.progress import Log, Progress
+from cropwalk.core.progress import Log, WithoutNotes
 from cropwalk.models.folder import Model
 from cropwalk.nets.weights import MissingBackboneError
 from cropwalk.ops.answers import Answers
@@ -23,13 +23,6 @@ from cropwalk.ops.class_metrics import AnswerTally
 from cropwalk.outputs.study_report import Trial
 from cropwalk.studies.staging import Staged
 from cropwalk.studies.tables import Entry, Paper
-
-
-class _Quiet(Progress):
-    """Passes on the progress of one model, but not its notes."""
-
-    def __init__(self, progress: Progress) -> None:
-        self.stage, self.update = progress.stage, progress.update  # type: ignore[method-assign]
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,7 @@ class Bench:
         self.log.progress.note(f"Training {entry.model}")
         options = {**self.options, **entry.options, "task": entry.task, "group_by": "group"}
         options |= {"label_column": "label"} if entry.task == "classify" else {}
-        options |= {"overwrite": True, "progress": _Quiet(self.log.progress)}
+        options |= {"overwrite": True, "progress": WithoutNotes(self.log.progress)}
         options |= {} if "arch" in options else {"recipe": "fast"}
         start = time.monotonic()
         try:
@@ -84,7 +77,7 @@ class Bench:
             start = time.monotonic()
             result = evaluate(
                 folder, self.data / entry.task, scratch, by="condition" if self.is_parted else None,
-                group_by="group", screen=screen, progress=_Quiet(self.log.progress),
+                group_by="group", screen=screen, progress=WithoutNotes(self.log.progress),
                 screen_classes=["diseased"] if isinstance(screen, Path) else None,
             )  # fmt: skip
             scoring_s, said = time.monotonic() - start, []

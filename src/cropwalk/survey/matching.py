@@ -18,6 +18,12 @@ THERMAL_FORMAT = 3
 """Models of earlier formats learnt every file as a picture, and still see it so."""
 
 
+def usual_gsd_m(own_m: Sequence[tuple[float, float] | None]) -> float | None:
+    """The median of those ground resolutions that are known."""
+    known = sorted(min(sides) for sides in own_m if sides)
+    return known[len(known) // 2] if known else None
+
+
 def resampling(
     scene: Scene, gsd_m: tuple[float, float] | None, to_m: float | None
 ) -> tuple[float, float]:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from cropwalk.core.types import Array
+from cropwalk.ops.boxes import runs_of
 from cropwalk.ops.scanlines import square_sums
 from cropwalk.survey.found import Found
 from cropwalk.survey.segment import DOUBTS, Segmented
@@ -25,9 +26,7 @@ def in_boxes(
         for start in range(0, len(every), BATCH_BOXES):
             some = every[start : start + BATCH_BOXES]
             tiles = np.ceil(some.size_px / step_px).astype(int).clip(1)
-            counts = tiles.prod(axis=1)
-            box = np.repeat(np.arange(len(some)), counts)
-            nth = np.arange(len(box)) - (counts.cumsum() - counts)[box]
+            box, nth = runs_of(tiles.prod(axis=1))
             tile = np.column_stack(np.divmod(nth, tiles[box, 1]))
             yield reason, some.xyxy_px[box, :2] + (tile + 0.5) * (some.size_px / tiles)[box]
 

@@ -402,6 +402,8 @@ def test_thermal_images_are_learnt_from_as_temperatures(learning, tmp_path):
 
 def test_a_tree_that_proves_healthy_leaves_the_crews_list(model, mosaic, tmp_path):
     trees = cropwalk.wilt(mosaic, tmp_path, model=model, classes="dead").trees
+    boxes = (tmp_path / "boxes.csv").read_text("utf-8")
+    (tmp_path / "boxes.csv").write_text(re.sub(r",0\.\d+,", ",,", boxes, count=1), "utf-8")
     with opened(tmp_path) as (review, tab):
         tab.edit(tab.items()[0] | {"label": "dying"})
         listed = rows(review.export().folder / "results.csv")

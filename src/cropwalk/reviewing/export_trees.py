@@ -81,7 +81,8 @@ def write_trees(
     names, listed = _rows(results.folder / "results.csv")
     doubtful, owners = _rows(results.folder / "doubtful.csv")[1], results.findings.columns["tree"]
     struck = {each.row for each in checked.marks if each.mark.is_dropped} | {*checked.overruled}
-    findings, by_confidence = results.findings, np.argsort(results.findings.column("confidence"))
+    findings = results.findings
+    by_confidence = np.array(findings.column("confidence"), float).argsort()  # Cells may be empty.
     standing = {owners[row]: row for row in by_confidence.tolist() if row not in struck}
     votes: dict[object, Counter[str | None]] = defaultdict(Counter)
     for each in reversed(checked.labelled):
